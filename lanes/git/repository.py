@@ -1,0 +1,79 @@
+"""The user's repository. Git itself answers questions about it, since only git knows all its formats."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from oplog import UserError
+
+# Nothing that we ask of git may run the user's hooks, refresh their index or fetch from their remotes.
+_QUIETLY = ("--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+
+
+class GitError(UserError):
+    """Git refused, for a reason that it has put into words."""
+
+
+def git(directory: Path, *arguments: str, stdin: bytes = b"", check: bool = True) -> bytes:
+    environment = {**os.environ, "LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
+    try:
+        done = subprocess.run(
+            ["git", *_QUIETLY, *arguments], cwd=directory, input=stdin, capture_output=True, env=environment
+        )
+    except FileNotFoundError as error:
+        raise UserError(f"Cannot find {error.filename}.", hint="Is git installed and on PATH?") from None
+    if check and done.returncode:
+        said = os.fsdecode(done.stderr).strip().partition("\n")[0].removeprefix("fatal: ")
+        raise GitError(f"git failed: {said}", hint="Run `git status` here, and mend what it reports.")
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+    git_dir: Path
+    """This worktree's own."""
+    common_dir: Path
+    """What all the repository's worktrees share: objects, refs and config."""
+    prefix: str
+    """Where the user stands, relative to `root`: empty, or ending in `/`."""
+
+    @classmethod
+    def discover(cls, directory: Path) -> "Repository":
+        asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix", "--show-object-format")
+        try:
+            answer = git(directory, "rev-parse", "--path-format=absolute", *asked)
+        except GitError as error:
+            if "not a git repository" in error.message or "work tree" in error.message:
+                hint = "Change to your project's directory, or run `git init` there."
+                raise UserError(
+                    f"{directory} is not in the working tree of a git repository.", hint=hint
+                ) from None
+            raise
+        root, git_dir, common_dir, prefix, hashing = os.fsdecode(answer).split("\n")[:5]
+        if hashing != "sha1":
+            raise UserError(f"This repository uses {hashing} object IDs.", hint="Only sha1 is supported.")
+        return cls(Path(root), Path(git_dir), Path(common_dir), prefix)
+
+    @property
+    def objects_dir(self) -> Path:
+        return self.common_dir / "objects"
+
+    @property
+    def sessions_dir(self) -> Path:
+        return self.git_dir / "pi"
+
+    def git(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> bytes:
+        return git(self.root, *arguments, stdin=stdin, check=check)
+
+    def records(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(self.git(*arguments, stdin=stdin, check=check)).split("\0")[:-1]
+
+    def head(self) -> str | None:
+        """The current commit, or `None` before the first."""
+        return (
+            self.git("rev-parse", "--quiet", "--verify", "HEAD^{commit}", check=False).decode().strip()
+            or None
+        )

@@ -1,0 +1,61 @@
+"""Globs over the repository's paths."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from lanes.tree import parents
+
+_WILDCARD = re.compile(r"[*?\[{]")
+_TOKEN = re.compile(r"\*\*/|\*\*|[*?{},]|\[[!^]?[^\]/]+\]|.", re.DOTALL)
+_MEANING = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def is_literal(glob: str) -> bool:
+    return not _WILDCARD.search(glob)
+
+
+class Globs:
+    """Relative to the root. `*` does not cross `/`, `**` does, and `{a,b}` is either.
+
+    A glob that names a path in `existing`, such as `[id].tsx`, means only that path. One without
+    wildcards also covers everything below it.
+    """
+
+    def __init__(self, globs: Iterable[str], existing: Collection[str] = ()) -> None:
+        cleaned = [glob.removeprefix("./").strip("/") for glob in globs]
+        cleaned = ["**" if glob in ("", ".") else glob for glob in cleaned]
+        # A pattern also names itself: `app/[id]/page.tsx` may be a file that is yet to be written.
+        self.named = frozenset(cleaned)
+        self.patterns = [glob for glob in cleaned if glob not in existing and not is_literal(glob)]
+        self._pattern = re.compile("|".join(map(_translate, self.patterns)) or "(?!)", re.DOTALL)
+
+    def matches(self, path: str) -> bool:
+        return (
+            path in self.named
+            or self._pattern.fullmatch(path) is not None
+            or not self.named.isdisjoint(parents(path))
+        )
+
+
+def _translate(glob: str) -> str:
+    balanced = re.fullmatch(r"[^{}]*(\{[^{}]*\}[^{}]*)*", glob) is not None
+    pieces, in_braces = [], False
+    for token in _TOKEN.findall(glob):
+        if balanced and token in "{}":
+            in_braces = token == "{"
+            pieces.append("(?:" if in_braces else ")")
+        elif token == "," and in_braces:
+            pieces.append("|")
+        elif token.startswith("[") and len(token) > 1:
+            # Frameworks name directories `[id]`, so a class may also stand for itself.
+            pieces.append(f"(?:{re.escape(token)}|{_character_class(token[1:-1])})")
+        else:
+            pieces.append(_MEANING.get(token) or re.escape(token))
+    return f"(?:{''.join(pieces)})"
+
+
+def _character_class(body: str) -> str:
+    negated = body[0] in "!^" and len(body) > 1
+    spans = re.findall(r"(.)(?:-(.))?", body[negated:], re.DOTALL)
+    ranges = "".join(f"{re.escape(low)}-{re.escape(max(low, high))}" for low, high in spans)
+    return f"[^/{ranges}]" if negated else f"[{ranges}]"

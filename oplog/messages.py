@@ -1,0 +1,70 @@
+"""What is said between a lane and its model, in no provider's dialect."""
+
+from typing import Any, Literal
+
+from oplog.values import Value
+
+
+class Usage(Value):
+    input: int = 0
+    """Every token of the prompt, the cached ones among them."""
+    cached: int = 0
+    output: int = 0
+    usd: float | None = None
+    """`None` where the price is unknown."""
+
+
+def total(usages: list[Usage]) -> Usage:
+    """A sum has a price only if all of its parts do: a partial one would understate the bill."""
+    prices = [usage.usd for usage in usages if usage.usd is not None or usage.input or usage.output]
+    return Usage(
+        input=sum(usage.input for usage in usages),
+        cached=sum(usage.cached for usage in usages),
+        output=sum(usage.output for usage in usages),
+        usd=sum(filter(None, prices)) if prices and None not in prices else None,
+    )
+
+
+class ToolSpec(Value):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Preamble(Value):
+    """What precedes the history in every request. Parent and lanes share it, byte for byte."""
+
+    system: str
+    tools: tuple[ToolSpec, ...]
+
+
+class Prompt(Value):
+    text: str
+
+
+class ToolCall(Value):
+    id: str
+    name: str
+    arguments: str
+    """JSON as the model wrote it, which may be invalid."""
+
+
+class Reply(Value):
+    model: str
+    """`PROVIDER/NAME`. Reasoning goes back only to the model that produced it."""
+    text: str = ""
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    stop: Literal["end", "length", "refusal"] = "end"
+    """A reply that did not reach its `end` has no calls: half a call must never run."""
+    native: dict[str, Any] | None = None
+    """Whatever else the provider needs to get this turn back as it sent it."""
+
+
+class ToolResult(Value):
+    call: str
+    text: str
+    error: bool = False
+
+
+Message = Prompt | Reply | ToolResult

@@ -1,0 +1,24 @@
+"""How a job divides into lanes."""
+
+from typing import Literal
+
+from oplog.values import OsText, Value
+
+
+class LaneSpec(Value):
+    name: str
+    task: str = ""
+    files: tuple[OsText, ...] = ()
+    """Globs that the lane locks."""
+    after: tuple[str, ...] = ()
+    check: OsText | None = None
+    run: OsText | None = None
+    """A command in place of a model."""
+    context: Literal["fork", "fresh"] = "fork"
+    model: str | None = None
+
+
+class Plan(Value):
+    lanes: tuple[LaneSpec, ...]
+    brief: str = ""
+    check: str | None = None
