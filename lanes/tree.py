@@ -1,5 +1,7 @@
 """A lane's files as a value: the pinned base, plus changes."""
 
+from __future__ import annotations
+
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -70,7 +72,7 @@ class Tree:
         merged = {**self.base.files, **dict(self._changed.items())}
         return {path: entry for path, entry in merged.items() if entry}
 
-    def apply(self, changes: Iterable[Change]) -> "Tree":
+    def apply(self, changes: Iterable[Change]) -> Tree:
         """Does not read the base, so folding a log needs no repository."""
         changed, gained_under = self._changed, self._gained_under
         for change in changes:
@@ -80,7 +82,7 @@ class Tree:
                     gained_under = gained_under.insert(directory, (gained_under.get(directory) or 0) + gain)
         return Tree(self.base, changed, gained_under)
 
-    def changes_since(self, earlier: "Tree") -> list[Change]:
+    def changes_since(self, earlier: Tree) -> list[Change]:
         """What turns `earlier` into this tree, in order of path."""
         if earlier is self:
             return []

@@ -8,3 +8,5 @@ from oplog.messages import Message, Preamble, Prompt, Reply, ToolCall, ToolResul
 from oplog.plans import LaneSpec, Plan
 from oplog.settings import Sandbox, Settings
 from oplog.values import Value, storable
+from oplog.blobs import Blobs
+from oplog.ops import Conflict, Op, Snapshot

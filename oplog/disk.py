@@ -1,0 +1,42 @@
+"""Making writes survive a power cut."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from oplog.errors import StorageError
+
+
+def sync_file(descriptor: int) -> None:
+    # On macOS, fsync stops at the drive's cache.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        fcntl.fcntl(descriptor, full_sync)
+    else:
+        getattr(os, "fdatasync", os.fsync)(descriptor)
+
+
+def sync_path(path: Path) -> None:
+    """For a directory, this is what makes the names in it durable."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_private_directory(path: Path) -> None:
+    if not path.is_dir():
+        make_private_directory(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+        sync_path(path.parent)
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        hint = "Free some space or mend the permissions. Nothing that was logged is lost."
+        raise StorageError(f"Cannot write to {path}: {error.strerror}.", hint=hint) from error

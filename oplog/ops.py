@@ -1,0 +1,191 @@
+"""The operations. Each records what was said or decided, together with what it did to the files."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from oplog.changes import Change, Entry
+from oplog.messages import Preamble, Reply, ToolResult, Usage
+from oplog.plans import Plan
+from oplog.settings import Settings
+from oplog.values import OsText, Value
+
+
+class Snapshot(Value):
+    """The user's working tree at one moment: a commit, and how the files differed from it."""
+
+    id: str
+    head: str | None = None
+    manifest: str | None = None
+    """The blob that lists the differences."""
+
+
+class Conflict(Value):
+    path: OsText
+    reason: str
+
+
+class BaseOp(Value):
+    aside: ClassVar[bool] = False
+    """Whether this kind depends on faults or timing. Asides are numbered apart, so steps keep their IDs."""
+
+    seq: int = 0
+    id: str = ""
+    lane: str
+    at: str = ""
+
+
+class Started(BaseOp):
+    """The parent takes on a job, over a fresh snapshot. A session holds one job or several in turn."""
+
+    kind: Literal["started"] = "started"
+    job: Literal["run", "plan", "fanout"]
+    goal: str
+    base: Snapshot
+    settings: Settings
+    preamble: Preamble | None = None
+    """Left out when it is that of the job before."""
+    prompt: str | None = None
+    plan: Plan | None = None
+    """A plan that stands in for the parent's model."""
+    plan_file: OsText | None = None
+    """Where a `plan` job is to put its result."""
+    changes: tuple[Change, ...] = ()
+    """Work that the job before left unapplied."""
+
+
+class Prompted(BaseOp):
+    kind: Literal["prompted"] = "prompted"
+    text: str
+
+
+class Replied(BaseOp):
+    kind: Literal["replied"] = "replied"
+    reply: Reply
+    usage: Usage
+    seconds: float = 0
+
+
+class Performed(BaseOp):
+    """A tool's result and its file changes. Being one record, they happen together or not at all."""
+
+    kind: Literal["performed"] = "performed"
+    result: ToolResult
+    changes: tuple[Change, ...] = ()
+    adopted: dict[OsText, Entry] = Field(default_factory=dict)
+    """Ignored files that it changed, as the user had them."""
+    status: int | None = None
+    """A command's exit status."""
+    seconds: float = 0
+
+
+class Planned(BaseOp):
+    """Opens a round of lanes. The lanes fork from the tree as it is at this op."""
+
+    kind: Literal["planned"] = "planned"
+    plan: Plan
+    retry: bool = False
+    """The lanes go on with the tasks that they have."""
+
+
+class Forked(BaseOp):
+    """A lane takes its place on a tree."""
+
+    kind: Literal["forked"] = "forked"
+    onto: str | None = None
+    """The predecessor whose tree it starts from. Without one, it starts from the fork's."""
+    inherited: tuple[Change, ...] = ()
+    """The work of its other predecessors."""
+    changes: tuple[Change, ...] = ()
+    """Its own earlier work, where that has not been merged."""
+    prompt: str | None = None
+
+
+Reason = Literal[
+    "answered", "planned", "turn limit", "deadline", "no progress", "refused", "error", "skipped", "stopped"
+]
+
+
+class Ended(BaseOp):
+    kind: Literal["ended"] = "ended"
+    reason: Reason
+    detail: str = ""
+
+
+class Merged(BaseOp):
+    """A lane's turn in the fold. With conflicts, none of its changes land."""
+
+    kind: Literal["merged"] = "merged"
+    changes: tuple[Change, ...] = ()
+    """What it did to the parent's tree."""
+    conflicts: tuple[Conflict, ...] = ()
+
+
+class Checked(BaseOp):
+    kind: Literal["checked"] = "checked"
+    command: OsText
+    tree: str
+    status: int | None
+    output: str
+    seconds: float = 0
+
+
+class Applying(BaseOp):
+    """The journal of a write to the user's files, durable before the first of them is touched."""
+
+    kind: Literal["applying"] = "applying"
+    undo: bool = False
+    changes: tuple[Change, ...]
+    """What is being delivered, in terms of the session's trees."""
+    writes: tuple[Change, ...]
+    """The same, merged with what the user has done meanwhile."""
+    drifted: bool = False
+    """The user's files were no longer the base, so the result is not the tree that was checked."""
+
+
+class Applied(BaseOp):
+    kind: Literal["applied"] = "applied"
+
+
+class Finished(BaseOp):
+    kind: Literal["finished"] = "finished"
+    problem: str | None = None
+    """Why a result that was ready could not be delivered."""
+
+
+class Retried(BaseOp):
+    aside = True
+    kind: Literal["retried"] = "retried"
+    fault: str
+    wait_s: float
+
+
+class Paused(BaseOp):
+    aside = True
+    kind: Literal["paused"] = "paused"
+    reason: str
+
+
+class Resumed(BaseOp):
+    aside = True
+    kind: Literal["resumed"] = "resumed"
+
+
+Op = Annotated[
+    Started
+    | Prompted
+    | Replied
+    | Performed
+    | Planned
+    | Forked
+    | Ended
+    | Merged
+    | Checked
+    | Applying
+    | Applied
+    | Finished
+    | Retried
+    | Paused
+    | Resumed,
+    Field(discriminator="kind"),
+]
