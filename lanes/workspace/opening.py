@@ -1,0 +1,41 @@
+"""A workspace that costs nothing, not even an import, until its first command."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from lanes.contents import Contents
+from lanes.git.repository import Repository
+from lanes.tree import Base, Tree
+from lanes.workspace.interface import Command, Ran, Workspace
+from oplog import Settings, Snapshot
+
+if TYPE_CHECKING:
+    from lanes.workspace.local import LocalWorkspace
+
+
+@asynccontextmanager
+async def open_workspace(
+    repository: Repository, contents: Contents, snapshot: Snapshot, base: Base, settings: Settings
+) -> AsyncIterator[Workspace]:
+    """Leaving removes the lanes' directories, and takes under a second even when cancelled."""
+    opened: LocalWorkspace | None = None
+
+    class OnDemand:
+        async def run(self, lane: str, tree: Tree, command: Command) -> Ran:
+            nonlocal opened
+            if opened is None:
+                from lanes.workspace.local import LocalWorkspace
+
+                opened = LocalWorkspace(repository, contents, snapshot, base, settings)
+            return await opened.run(lane, tree, command)
+
+        async def release(self, lane: str) -> None:
+            if opened:
+                await opened.release(lane)
+
+    try:
+        yield OnDemand()
+    finally:
+        if opened:
+            await opened.close()

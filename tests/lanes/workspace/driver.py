@@ -1,0 +1,58 @@
+"""Driving a workspace as the agent does."""
+
+import fcntl
+from contextlib import asynccontextmanager
+
+from lanes.tree import File
+from lanes.workspace import Command, open_workspace
+from oplog import Sandbox, Settings
+
+
+class Lanes:
+    """Keeps each lane's tree, and takes a command's changes into it unless told not to."""
+
+    def __init__(self, workspace, base, contents):
+        self.workspace, self.base, self.contents = workspace, base, contents
+        self.trees = {}
+
+    async def write(self, files, lane="a"):
+        tree = self.trees.get(lane, self.base)
+        versions = {
+            path: (tree.get(path), text(file) if isinstance(file, str) else file)
+            for path, file in files.items()
+        }
+        self.trees[lane] = tree.apply(await self.contents.store(versions))
+
+    async def run(self, script, lane="a", *, keep=True, **options):
+        ran = await self.workspace.run(lane, self.trees.get(lane, self.base), Command(script, **options))
+        if keep:
+            await self.write(ran.files, lane)
+        return ran
+
+    async def say(self, script, lane="a"):
+        """The output of a script that must succeed."""
+        ran = await self.run(f"set -e\n{script}", lane)
+        assert ran.status == 0, ran
+        return ran.output.decode()
+
+
+@asynccontextmanager
+async def open_lanes(repo, backend, *, setup=None, command_jobs=None, **sandbox):
+    repository, snapshot, tree, contents = repo.snapshot()
+    settings = Settings(setup=setup, command_jobs=command_jobs, sandbox=Sandbox(backend=backend, **sandbox))
+    async with open_workspace(repository, contents, snapshot, tree.base, settings) as workspace:
+        yield Lanes(workspace, tree, contents)
+
+
+def text(content):
+    return File("file", content.encode())
+
+
+def is_locked(path):
+    """Whether any process still holds the lock: a way to see survivors that needs no process ID."""
+    with open(path) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
