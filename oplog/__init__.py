@@ -1,12 +1,51 @@
 """The record: typed operations in an append-only log, and the values that they carry."""
 
-from oplog.changes import Change, Entry, Mode, Splice, spliced
+from oplog.blobs import Blobs
+from oplog.changes import Change, Entry, Mode, Net, Splice, spliced
 from oplog.errors import CorruptLog, PiError, StorageError, UserError
 from oplog.history import History
-from oplog.ids import content_id, lane_id, op_id, session_id
+from oplog.ids import content_id, lane_id, op_id
 from oplog.messages import Message, Preamble, Prompt, Reply, ToolCall, ToolResult, ToolSpec, Usage
-from oplog.plans import LaneSpec, Plan
-from oplog.settings import Sandbox, Settings
-from oplog.values import Value, storable
-from oplog.blobs import Blobs
 from oplog.ops import Conflict, Op, Snapshot
+from oplog.plans import LaneSpec, Plan
+from oplog.reader import Reader
+from oplog.settings import Sandbox, Settings
+from oplog.store import Store
+from oplog.values import Value, storable
+
+__all__ = [
+    "Blobs",
+    "Change",
+    "Conflict",
+    "CorruptLog",
+    "Entry",
+    "History",
+    "LaneSpec",
+    "Message",
+    "Mode",
+    "Net",
+    "Op",
+    "PiError",
+    "Plan",
+    "Preamble",
+    "Prompt",
+    "Reader",
+    "Reply",
+    "Sandbox",
+    "Settings",
+    "Snapshot",
+    "Splice",
+    "StorageError",
+    "Store",
+    "ToolCall",
+    "ToolResult",
+    "ToolSpec",
+    "Usage",
+    "UserError",
+    "Value",
+    "content_id",
+    "lane_id",
+    "op_id",
+    "spliced",
+    "storable",
+]

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from oplog.values import Value
+from oplog.values import Text, Value
 
 
 class Usage(Value):
@@ -63,7 +63,7 @@ class Reply(Value):
 
 class ToolResult(Value):
     call: str
-    text: str
+    text: Text
     error: bool = False
 
 

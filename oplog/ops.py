@@ -4,11 +4,11 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from oplog.changes import Change, Entry
+from oplog.changes import Change
 from oplog.messages import Preamble, Reply, ToolResult, Usage
 from oplog.plans import Plan
 from oplog.settings import Settings
-from oplog.values import OsText, Value
+from oplog.values import OsText, Text, Value
 
 
 class Snapshot(Value):
@@ -18,11 +18,13 @@ class Snapshot(Value):
     head: str | None = None
     manifest: str | None = None
     """The blob that lists the differences."""
+    without: tuple[OsText, ...] = ()
+    """Plans that `pi plan` wrote, which are not part of the project."""
 
 
 class Conflict(Value):
     path: OsText
-    reason: str
+    reason: Text
 
 
 class BaseOp(Value):
@@ -40,12 +42,12 @@ class Started(BaseOp):
 
     kind: Literal["started"] = "started"
     job: Literal["run", "plan", "fanout"]
-    goal: str
+    goal: Text
     base: Snapshot
     settings: Settings
     preamble: Preamble | None = None
     """Left out when it is that of the job before."""
-    prompt: str | None = None
+    prompt: Text | None = None
     plan: Plan | None = None
     """A plan that stands in for the parent's model."""
     plan_file: OsText | None = None
@@ -56,7 +58,8 @@ class Started(BaseOp):
 
 class Prompted(BaseOp):
     kind: Literal["prompted"] = "prompted"
-    text: str
+    cause: Literal["nudge", "check", "round"] = "nudge"
+    text: Text
 
 
 class Replied(BaseOp):
@@ -70,12 +73,21 @@ class Performed(BaseOp):
     """A tool's result and its file changes. Being one record, they happen together or not at all."""
 
     kind: Literal["performed"] = "performed"
+    tool: str
     result: ToolResult
     changes: tuple[Change, ...] = ()
-    adopted: dict[OsText, Entry] = Field(default_factory=dict)
-    """Ignored files that it changed, as the user had them."""
     status: int | None = None
     """A command's exit status."""
+    seconds: float = 0
+
+
+class Ran(BaseOp):
+    """The command of a lane that has no model."""
+
+    kind: Literal["ran"] = "ran"
+    output: Text
+    status: int | None
+    changes: tuple[Change, ...] = ()
     seconds: float = 0
 
 
@@ -94,22 +106,35 @@ class Forked(BaseOp):
     kind: Literal["forked"] = "forked"
     onto: str | None = None
     """The predecessor whose tree it starts from. Without one, it starts from the fork's."""
+    landed: bool = False
+    """Its predecessors conflict with each other, so it starts from the fold as `onto` left it."""
     inherited: tuple[Change, ...] = ()
     """The work of its other predecessors."""
     changes: tuple[Change, ...] = ()
     """Its own earlier work, where that has not been merged."""
-    prompt: str | None = None
+    prompt: Text | None = None
 
 
 Reason = Literal[
-    "answered", "planned", "turn limit", "deadline", "no progress", "refused", "error", "skipped", "stopped"
+    "answered",
+    "planned",
+    "turn limit",
+    "deadline",
+    "no progress",
+    "refused",
+    "error",
+    "check failed",
+    "skipped",
+    "stopped",
 ]
 
 
 class Ended(BaseOp):
     kind: Literal["ended"] = "ended"
     reason: Reason
-    detail: str = ""
+    detail: Text = ""
+    plan: Plan | None = None
+    """What the parent of a `plan` job proposes."""
 
 
 class Merged(BaseOp):
@@ -124,9 +149,10 @@ class Merged(BaseOp):
 class Checked(BaseOp):
     kind: Literal["checked"] = "checked"
     command: OsText
+    """As configured, before `{files}` is expanded."""
     tree: str
     status: int | None
-    output: str
+    output: Text
     seconds: float = 0
 
 
@@ -149,26 +175,30 @@ class Applied(BaseOp):
 
 class Finished(BaseOp):
     kind: Literal["finished"] = "finished"
-    problem: str | None = None
+    problem: Text | None = None
     """Why a result that was ready could not be delivered."""
+    wrote: str | None = None
+    """The content ID of the plan file, by which a later job knows that it may replace it."""
 
 
 class Retried(BaseOp):
     aside = True
     kind: Literal["retried"] = "retried"
-    fault: str
+    fault: Text
     wait_s: float
 
 
 class Paused(BaseOp):
     aside = True
     kind: Literal["paused"] = "paused"
-    reason: str
+    reason: Text
 
 
 class Resumed(BaseOp):
     aside = True
     kind: Literal["resumed"] = "resumed"
+    settings: Settings | None = None
+    """From here on, where the user has changed them."""
 
 
 Op = Annotated[
@@ -176,6 +206,7 @@ Op = Annotated[
     | Prompted
     | Replied
     | Performed
+    | Ran
     | Planned
     | Forked
     | Ended

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from oplog.values import OsText, Value
+from oplog.values import OsText, Text, Value
 
 
 class LaneSpec(Value):
     name: str
-    task: str = ""
+    task: Text = ""
     files: tuple[OsText, ...] = ()
     """Globs that the lane locks."""
     after: tuple[str, ...] = ()
@@ -20,5 +20,5 @@ class LaneSpec(Value):
 
 class Plan(Value):
     lanes: tuple[LaneSpec, ...]
-    brief: str = ""
-    check: str | None = None
+    brief: Text = ""
+    check: OsText | None = None

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
 
-from oplog.values import Value
+from oplog.values import OsText, Value
 
 
 class Sandbox(Value):
@@ -34,8 +34,8 @@ class Settings(Value):
     model_config = ConfigDict(extra="forbid")
 
     model: str | None = None
-    check: str | None = None
-    setup: str | None = None
+    check: OsText | None = None
+    setup: OsText | None = None
     apply: bool = True
     mode: Literal["read-only", "confirm", "auto"] | None = None
     """By default confined commands run, and unconfined ones are confirmed."""

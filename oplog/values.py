@@ -1,10 +1,9 @@
 """What every logged value has in common."""
 
-import os
 from typing import Annotated
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import quote, unquote
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
+from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, ValidationInfo
 
 
 class Value(BaseModel):
@@ -18,13 +17,16 @@ def storable(text: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return text if storable(text) == text else "\0" + quote(os.fsencode(text))
+    plain = storable(text) == text and not text.startswith("\0")
+    return text if plain else "\0" + quote(text, errors="surrogateescape")
 
 
-def _unescape(text: object) -> object:
-    escaped = isinstance(text, str) and text.startswith("\0")
-    return os.fsdecode(unquote_to_bytes(str(text)[1:])) if escaped else text
+def _unescape(text: str, info: ValidationInfo) -> str:
+    return unquote(text[1:], errors="surrogateescape") if text[:1] == "\0" and info.mode == "json" else text
 
 
-OsText = Annotated[str, BeforeValidator(_unescape), PlainSerializer(_escape, when_used="json")]
-"""A path or a command, which need not be UTF-8. Neither can hold NUL, so NUL marks the escaped form."""
+Text = Annotated[str, AfterValidator(storable)]
+"""Prose, which may quote a file name that is not UTF-8."""
+
+OsText = Annotated[str, AfterValidator(_unescape), PlainSerializer(_escape, when_used="json")]
+"""A path, a command or a piece of a file: exact, even if not UTF-8. A leading NUL marks the escaped form."""

@@ -1,0 +1,47 @@
+"""One op as one line of JSON, chained to the line before it by a checksum."""
+
+import re
+from functools import cache
+from zlib import crc32
+
+from pydantic import TypeAdapter
+
+from oplog.ops import Op
+
+FORMAT = 1
+_SUM_BYTES = len(b',"sum":"00000000"}\n')
+_FORMAT_FIELD = re.compile(rb'\{\s*"format":\s*(\d+)')
+
+
+def encode(op: Op, checksum: int) -> tuple[bytes, int]:
+    """The line, and the checksum that the next one continues."""
+    body = op.__pydantic_serializer__.to_json(op, exclude_none=True)[:-1]
+    if checksum == 0 and op.seq == 1:
+        body = b'{"format":%d,%b' % (FORMAT, body[1:])
+    checksum = crc32(body, checksum)
+    return body + _ending(checksum), checksum
+
+
+def decode(line: bytes, checksum: int) -> tuple[Op, int]:
+    """The inverse of `encode`. Raises `ValueError` if the line is not what was written."""
+    checksum = crc32(line[:-_SUM_BYTES], checksum)
+    if not line.endswith(_ending(checksum)):
+        raise ValueError("its checksum does not match")
+    return _ops().validator.validate_json(line), checksum
+
+
+def format_of(first_line: bytes) -> int | None:
+    """Read before anything else is trusted, since a later format may change everything else."""
+    found = _FORMAT_FIELD.match(first_line)
+    return int(found[1]) if found else None
+
+
+def _ending(checksum: int) -> bytes:
+    return b',"sum":"%08x"}\n' % checksum
+
+
+@cache
+def _ops() -> TypeAdapter[Op]:
+    adapter = TypeAdapter[Op](Op)
+    adapter.rebuild()
+    return adapter

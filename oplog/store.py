@@ -1,0 +1,141 @@
+"""A repository's sessions on disk: a directory each, beside the blobs that they share."""
+
+import fcntl
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from oplog.blobs import Blobs
+from oplog.disk import make_private_directory, writing_to
+from oplog.errors import UserError
+from oplog.ids import session_id
+from oplog.reader import Reader
+from oplog.words import listed
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_AT = re.compile(rb'"at":"([^"]+)"')
+_TAIL_BYTES = 1 << 16
+
+
+class Store:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.blobs = Blobs(directory / ".blobs")
+
+    def log_path(self, session: str) -> Path:
+        return self.directory / session / "log.jsonl"
+
+    def read(self, session: str) -> Reader:
+        return Reader(self.log_path(session))
+
+    def sessions(self) -> list[str]:
+        """Those that hold a record, the most recently active first."""
+        times = {path.parent.name: _last_time(path) for path in self.directory.glob("*/log.jsonl")}
+        return sorted((session for session in times if times[session]), key=times.__getitem__, reverse=True)
+
+    def lock(self) -> "BaseFileLock":
+        """The repository's lock, under which sessions are numbered and applies take turns."""
+        with writing_to(self.directory):
+            make_private_directory(self.directory)
+        return _file_lock(self.directory / ".lock")
+
+    def create(self, base: str, goal: str) -> str:
+        """Claim the next ID for this base and goal. A directory outlives its log, so no ID is reused."""
+        with writing_to(self.directory), self.lock():
+            candidates = (session_id(base, goal, ordinal) for ordinal in count(1))
+            session = next(name for name in candidates if not (self.directory / name).exists())
+            make_private_directory(self.directory / session)
+            self.log_path(session).touch(0o600)
+        return session
+
+    @contextmanager
+    def owning(self, session: str) -> Iterator[None]:
+        """Be the session's one writer."""
+        from filelock import Timeout
+
+        lock, owner = _file_lock(self.directory / session / "lock"), self.directory / session / "pid"
+        with writing_to(owner.parent):
+            try:
+                # Long enough to outlast a reader's `is_running`.
+                lock.acquire(timeout=0.2)
+            except Timeout:
+                message = f"Session {session} is still running, in process {owner.read_text()}."
+                raise UserError(message, hint="Wait for it, or interrupt that process first.") from None
+        try:
+            with writing_to(owner):
+                owner.write_text(str(os.getpid()))
+            yield
+        finally:
+            lock.release()
+
+    def is_running(self, session: str) -> bool:
+        """The kernel drops a dead process's lock, so unlike a process ID it cannot go stale."""
+        try:
+            with (self.directory / session / "lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def find_session(self, prefix: str | None) -> str:
+        """The session whose ID begins so, or the newest."""
+        sessions = self.sessions()
+        if not sessions:
+            raise UserError(
+                "This repository has no sessions yet.", hint="Start one with `pi plan --fanout GOAL`."
+            )
+        if prefix is None:
+            return sessions[0]
+        return only([name for name in sessions if name.startswith(prefix)], "session", prefix, sessions)
+
+    def find_op(self, prefix: str) -> tuple[str, str | None]:
+        """The session and the op whose ID begins so. A session's own ID names no op."""
+        start = re.compile(rb'\{(?:"format":\d+,)?"seq":\d+,"id":"(%b\w*)"' % re.escape(os.fsencode(prefix)))
+        found: dict[str, tuple[str, str | None]] = {}
+        for session in self.sessions():
+            if session.startswith(prefix):
+                found[session] = (session, None)
+            with self.log_path(session).open("rb") as log:
+                for match in filter(None, map(start.match, log)):
+                    found[match[1].decode()] = (session, match[1].decode())
+        if not found:
+            raise UserError(
+                f"No op or session has an ID that begins with {prefix!r}.", hint="See `pi sessions`."
+            )
+        return found[only(list(found), "op", prefix, [])]
+
+
+def only(matches: list[str], kind: str, asked: str, candidates: list[str]) -> str:
+    """The one match, or an error that lists what the user could have meant."""
+    if len(matches) == 1:
+        return matches[0]
+    choices = matches or candidates
+    message = f"{asked!r} matches more than one {kind}." if matches else f"There is no {kind} {asked!r}."
+    raise UserError(message, hint=f"Choose from: {listed(choices)}." if choices else "")
+
+
+def _file_lock(path: Path) -> "BaseFileLock":
+    from filelock import FileLock
+
+    # Not thread-local: it is taken on a worker thread and released on the event loop's.
+    return FileLock(path, thread_local=False, mode=0o600)
+
+
+def _last_time(log: Path) -> bytes:
+    """From the records, since copying a repository resets the times of its files."""
+    with log.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        for start in (max(0, size - _TAIL_BYTES), 0):
+            file.seek(start)
+            if times := _AT.findall(file.read().rpartition(b"\n")[0]):
+                return bytes(times[-1])
+    # Whole lines without a time are damage, or a newer format: not a reason to hide the session.
+    return b"0" if b"\n" in log.read_bytes() else b""
