@@ -6,8 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import trio
-
 from lanes.tree import File
 from oplog import Blobs, Change, CorruptLog, Entry, Splice, content_id, spliced
 
@@ -83,6 +81,8 @@ class Contents:
         return tuple(changes)
 
     async def keep(self, *contents: bytes) -> list[str]:
+        import trio  # Not at the top: views read contents too, and need no event loop.
+
         return await trio.to_thread.run_sync(self.blobs.put, contents) if contents else []
 
     @cached_property
@@ -109,21 +109,19 @@ class Contents:
 
 def _as_edit(old: bytes, new: bytes) -> tuple[Splice, ...] | None:
     """The lines between what the two have in common at either end, if that is a little text."""
-    if abs(len(new) - len(old)) > INLINE_BYTES_MAX < len(new):
+    if len(new) - len(old) > INLINE_BYTES_MAX:
         return None
     old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
-    head = _common_length(old_lines, new_lines)
-    tail = _common_length(reversed(old_lines[head:]), reversed(new_lines[head:]))
+    head = common_length(old_lines, new_lines)
+    tail = common_length(reversed(old_lines[head:]), reversed(new_lines[head:]))
     start = sum(map(len, old_lines[:head]))
     end = start + sum(map(len, old_lines[head : len(old_lines) - tail]))
     middle = b"".join(new_lines[head : len(new_lines) - tail])
-    try:
-        return (Splice(start, end, middle.decode()),) if len(middle) <= INLINE_BYTES_MAX else None
-    except UnicodeDecodeError:
-        return None
+    small = len(middle) <= INLINE_BYTES_MAX
+    return (Splice(start, end, middle.decode(errors="surrogateescape")),) if small else None
 
 
-def _common_length(first: Iterable[bytes], second: Iterable[bytes]) -> int:
+def common_length(first: Iterable[object], second: Iterable[object]) -> int:
     count = 0
     for one, other in zip(first, second, strict=False):
         if one != other:

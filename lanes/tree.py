@@ -28,6 +28,16 @@ def parents(path: str) -> Iterator[str]:
         yield path
 
 
+def is_binary(content: bytes) -> bool:
+    """Git's own test."""
+    return b"\0" in content[:8000]
+
+
+def is_git_directory(name: str) -> bool:
+    """Also the spellings that macOS and Windows file systems take for `.git`."""
+    return "".join(filter(str.isprintable, name)).rstrip(". ").lower() in (".git", "git~1")
+
+
 class Base:
     """The working tree as it stood when a job began. Listed on first use: most views never ask."""
 
@@ -64,6 +74,10 @@ class Tree:
 
     def get(self, path: str) -> Entry | None:
         return self._changed[path] if path in self._changed else self.base.files.get(path)
+
+    def knows(self, path: str) -> bool:
+        """Whether the tree has, or has had, this file. An ignored file is unknown until a lane changes it."""
+        return path in self._changed or path in self.base.files
 
     def is_directory(self, path: str) -> bool:
         return self.base.files_under[path] + (self._gained_under.get(path) or 0) > 0

@@ -9,6 +9,13 @@ from oplog import UserError
 
 # Nothing that we ask of git may run the user's hooks, refresh their index or fetch from their remotes.
 _QUIETLY = ("--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+_IN_PROGRESS = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
 
 
 class GitError(UserError):
@@ -16,6 +23,7 @@ class GitError(UserError):
 
 
 def git(directory: Path, *arguments: str, stdin: bytes = b"", check: bool = True) -> bytes:
+    """Without `check`, a status below 128 is an answer, such as "not set". Above that, git has died."""
     environment = {**os.environ, "LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
     try:
         done = subprocess.run(
@@ -23,7 +31,7 @@ def git(directory: Path, *arguments: str, stdin: bytes = b"", check: bool = True
         )
     except FileNotFoundError as error:
         raise UserError(f"Cannot find {error.filename}.", hint="Is git installed and on PATH?") from None
-    if check and done.returncode:
+    if done.returncode not in range(1 if check else 128):
         said = os.fsdecode(done.stderr).strip().partition("\n")[0].removeprefix("fatal: ")
         raise GitError(f"git failed: {said}", hint="Run `git status` here, and mend what it reports.")
     return done.stdout
@@ -70,6 +78,10 @@ class Repository:
     def records(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> list[str]:
         """The output of a command that was given `-z`."""
         return os.fsdecode(self.git(*arguments, stdin=stdin, check=check)).split("\0")[:-1]
+
+    def unfinished_business(self) -> str | None:
+        """The merge, rebase or the like that the user is in the middle of."""
+        return next((name for marker, name in _IN_PROGRESS.items() if (self.git_dir / marker).exists()), None)
 
     def head(self) -> str | None:
         """The current commit, or `None` before the first."""

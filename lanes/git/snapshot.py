@@ -5,6 +5,7 @@ attributes, LFS and other filters therefore never come between the user's files 
 """
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -30,6 +31,7 @@ class Scan:
     base: Base
     changes: list[Change]
     """From the commit to the files."""
+    without: tuple[str, ...]
     unreadable: list[str]
     """Files left out because they are too large or may not be read."""
 
@@ -38,7 +40,8 @@ class Scan:
         if self.head:
             repository.git("update-ref", f"{PINS}/{self.head}", self.head)
         manifest = [_manifest().dump_json(self.changes, exclude_defaults=True)] if self.changes else []
-        return Snapshot(id=self.base.id, head=self.head, manifest=next(iter(blobs.put(manifest)), None))
+        oid = blobs.put(manifest)[0] if manifest else None
+        return Snapshot(id=self.base.id, head=self.head, manifest=oid, without=self.without)
 
 
 def scan(
@@ -75,7 +78,7 @@ def scan(
         (path, committed.get(path), files.get(path)) for path in sorted({*suspects, *left_out, *without})
     )
     changes = [Change(path=path, before=old, after=new) for path, old, new in versions if old != new]
-    return Scan(head, Base(lambda: files), changes, unreadable)
+    return Scan(head, Base(lambda: files), changes, tuple(sorted(without)), unreadable)
 
 
 def load_base(repository: Repository, blobs: Blobs, snapshot: Snapshot) -> Base:
@@ -136,7 +139,8 @@ def _suspects(repository: Repository, head: str | None, sizes: dict[str, str]) -
         if (record[0] != "H" or not head) and not record.endswith("/"):
             suspects.add(record[2:])
     for name in filters:
-        suspects.update(repository.records("ls-files", "-z", "--", f":(attr:filter={name})", check=False))
+        if re.fullmatch(r"[\w-]+", name, re.ASCII):  # All that a pathspec can name.
+            suspects.update(repository.records("ls-files", "-z", "--", f":(attr:filter={name})"))
     suspects.update(_resized(repository, sizes))
     return suspects
 

@@ -1,0 +1,95 @@
+"""The loop that the parent and every lane run. It decides from the folded log alone, so it can begin anywhere."""
+
+from functools import partial
+
+import trio
+
+from lanes.models import Failure, Request
+from lanes.runtime import Runtime
+from lanes.state import LaneState
+from lanes.tools import Outcome, perform
+from oplog import ToolResult, ops
+
+IDLE_TURNS_MAX = 5
+CUT_OFF = "Your reply hit the output limit, and nothing in it was run. Go on in smaller steps."
+EMPTY = "Your reply was empty. Go on with the task, or say what stops you."
+
+
+async def work(runtime: Runtime, lane: LaneState, model: str) -> ops.Ended:
+    """Take turns until the lane answers or has to stop. The ending is the caller's to record."""
+    while True:
+        if lane.pending:
+            ending = await _perform(runtime, lane)
+        else:
+            ending = (
+                _conclude(runtime, lane) or _over_limit(runtime, lane) or await _ask(runtime, lane, model)
+            )
+        if ending:
+            return ending
+
+
+async def _ask(runtime: Runtime, lane: LaneState, model: str) -> ops.Ended | None:
+    def note_retry(fault: str, wait_s: float) -> None:
+        runtime.journal.record(ops.Retried(lane=lane.id, fault=fault, wait_s=round(wait_s, 3)))
+
+    request = Request(
+        lane.id, model, runtime.preamble, lane.history, partial(runtime.on_text, lane.id), note_retry
+    )
+    await runtime.journal.sync()
+    began = trio.current_time()
+    with trio.move_on_after(runtime.settings.deadline_s - lane.seconds):
+        response = await runtime.model.reply(request)
+        if isinstance(response, Failure):
+            return ops.Ended(lane=lane.id, reason="error", detail=response.detail)
+        seconds = round(trio.current_time() - began, 3)
+        runtime.journal.record(
+            ops.Replied(lane=lane.id, reply=response.reply, usage=response.usage, seconds=seconds)
+        )
+        return None
+    return _out_of_time(runtime, lane)
+
+
+async def _perform(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
+    call = lane.pending[0]
+    outcome = await perform(runtime, lane, call)
+    if not isinstance(outcome, Outcome):
+        return outcome
+    result = ToolResult(call=call.id, text=outcome.text, error=outcome.error)
+    runtime.journal.record(
+        ops.Performed(
+            lane=lane.id,
+            tool=call.name,
+            result=result,
+            changes=outcome.changes,
+            status=outcome.status,
+            seconds=outcome.seconds,
+        )
+    )
+    return None
+
+
+def _conclude(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
+    """A reply without calls ends the lane, unless it is plainly no answer. Then the model is told so."""
+    if (reply := lane.final_reply) is None:
+        return None
+    if reply.stop == "refusal":
+        return ops.Ended(lane=lane.id, reason="refused", detail="The model refused the task.")
+    if reply.stop == "end" and (reply.text.strip() or lane.work.paths()):
+        return ops.Ended(lane=lane.id, reason="answered")
+    runtime.journal.record(ops.Prompted(lane=lane.id, text=CUT_OFF if reply.stop == "length" else EMPTY))
+    return None
+
+
+def _over_limit(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
+    if lane.turns >= runtime.settings.turns_max:
+        detail = f"It reached the turn limit of {lane.turns} (--max-turns)."
+        return ops.Ended(lane=lane.id, reason="turn limit", detail=detail)
+    if lane.idle_turns >= IDLE_TURNS_MAX:
+        detail = f"It made no progress in {lane.idle_turns} repeated turns."
+        return ops.Ended(lane=lane.id, reason="no progress", detail=detail)
+    return _out_of_time(runtime, lane) if lane.seconds >= runtime.settings.deadline_s else None
+
+
+def _out_of_time(runtime: Runtime, lane: LaneState) -> ops.Ended:
+    detail = f"It reached the deadline of {runtime.settings.deadline_s:g} s (--deadline)."
+    return ops.Ended(lane=lane.id, reason="deadline", detail=detail)

@@ -1,0 +1,1 @@
+"""Three-way merges. A conflict is a result, not an error."""

@@ -1,0 +1,85 @@
+"""What the log says of one lane. Nothing here touches the disk, the clock or the network."""
+
+from dataclasses import dataclass, field
+
+from lanes.tree import Tree
+from oplog import Change, History, Net, Op, Prompt, Reply, ToolCall, ToolResult, Usage, ops
+
+
+@dataclass(eq=False, kw_only=True)
+class LaneState:
+    id: str
+    tree: Tree
+    work: Net = field(default_factory=Net)
+    """What it has changed since it took its place on a tree."""
+    history: History = field(default_factory=History)
+    before_reply: History = field(default_factory=History)
+    """The history without the latest reply: where lanes fork from."""
+    pending: tuple[ToolCall, ...] = ()
+    """Calls of the latest reply that have no result yet."""
+    answer: str = ""
+    ending: ops.Ended | None = None
+
+    turns: int = 0
+    idle_turns: int = 0
+    """Replies since a call last changed a file or showed something new."""
+    seen: set[int] = field(default_factory=set)
+    seconds: float = 0
+    """Spent on its own requests and commands. Waiting for others does not count."""
+    usages: list[Usage] = field(default_factory=list)
+
+    @property
+    def final_reply(self) -> Reply | None:
+        """The latest message, if it is a reply that asks for nothing."""
+        last = self.history.last
+        return last if isinstance(last, Reply) and not last.calls else None
+
+    def fold(self, op: Op) -> None:
+        match op:
+            case ops.Replied(reply=reply):
+                self.before_reply, self.history = self.history, self.history.then(reply)
+                self.pending, self.answer = reply.calls, "" if reply.calls else reply.text
+                self.turns += 1
+                self.idle_turns += 1
+                self.seconds += op.seconds
+                self.usages.append(op.usage)
+            case ops.Performed(result=result):
+                call, self.pending = self.pending[0], self.pending[1:]
+                self.history = self.history.then(result)
+                self.seconds += op.seconds
+                self.change(op.changes)
+                self._note_progress(hash((call.name, call.arguments, result.text)), changed=bool(op.changes))
+            case ops.Prompted():
+                self.say(op.text)
+            case ops.Ended():
+                self.ending = op
+
+    def change(self, changes: tuple[Change, ...]) -> None:
+        if changes:
+            self.tree = self.tree.apply(changes)
+            self.work.add(changes)
+
+    def say(self, text: str) -> None:
+        self.abandon_calls()
+        self.history = self.history.then(Prompt(text=text))
+
+    def abandon_calls(self) -> None:
+        """Providers refuse a call without its result, so either drop the reply or answer the rest."""
+        if self.pending and isinstance(self.history.last, Reply):
+            self.history = self.before_reply
+        else:
+            for call in self.pending:
+                self.history = self.history.then(ToolResult(call=call.id, text="Not run.", error=True))
+        self.pending = ()
+
+    def reopen(self) -> None:
+        """Begin a new stint, with the limits counted afresh."""
+        self.ending, self.turns, self.idle_turns, self.seconds = None, 0, 0, 0
+        self.seen.clear()
+
+    def _note_progress(self, exchange: int, *, changed: bool) -> None:
+        if changed:
+            self.seen.clear()
+        if exchange not in self.seen:
+            self.seen.add(exchange)
+            self.idle_turns = 0

@@ -1,0 +1,42 @@
+"""`bash`: the one tool that needs the lane to be a directory."""
+
+from pydantic import Field, PositiveFloat
+
+from lanes.commands import run_command
+from lanes.runtime import Runtime
+from lanes.state import LaneState
+from lanes.tools.tool import Arguments, Outcome, Refusal, Signature, Tool
+from lanes.workspace import Command
+from oplog.words import listed
+
+
+class Bash(Arguments):
+    command: str
+    timeout: PositiveFloat | None = Field(None, description="Seconds")
+
+
+async def bash(runtime: Runtime, lane: LaneState, arguments: Bash) -> Outcome:
+    if "\0" in arguments.command:
+        raise Refusal("A command cannot hold a NUL character.")
+    settings = runtime.settings
+    timeout_s = min(
+        arguments.timeout or settings.command_timeout_s, max(settings.deadline_s - lane.seconds, 0.1)
+    )
+    command = Command(arguments.command, timeout_s)
+    done = await run_command(runtime, lane, command, keep_changes=not runtime.read_only)
+    ending = f"Timed out after {timeout_s:g} s." if done.status is None else f"Exit status {done.status}."
+    if done.changes:
+        ending += f" Changed: {listed([f'{change.path} ({change.verb})' for change in done.changes])}."
+    return Outcome(
+        f"{done.output}\n[{ending}]".lstrip("\n"), done.changes, done.status != 0, done.status, done.seconds
+    )
+
+
+BASH = Tool(
+    Signature(
+        "bash",
+        "Run a command at the repository's root, without stdin. Background processes end with it.",
+        Bash,
+    ),
+    bash,
+)

@@ -1,0 +1,26 @@
+"""Keeping what goes to the model within bounds."""
+
+from lanes.tools.text import lines_of
+from lanes.tools.tool import Refusal
+
+PAGE_LINES_MAX = 2000
+PAGE_CHARACTERS_MAX = 50_000
+
+
+def page(text: str, offset: int | None, limit: int | None = None, *, size: int = PAGE_CHARACTERS_MAX) -> str:
+    """Whole lines from `offset`, which counts from 1, followed by how to get the rest."""
+    first, count = max(offset or 1, 1) - 1, min(limit or PAGE_LINES_MAX, PAGE_LINES_MAX)
+    total = text.count("\n") + (not text.endswith("\n"))
+    if first >= total:
+        raise Refusal(f"The offset {offset} is past the last line, which is {total}.")
+    rest = text.split("\n", first)[-1]
+    lines = lines_of(rest[: size + 1])[:count]
+    if sum(map(len, lines)) > size:
+        cut = lines.pop()
+        lines = lines or [f"{cut[:size]}\n[This line is cut at {size} characters.]\n"]
+    shown, last = "".join(lines), first + len(lines)
+    return (
+        shown
+        if last >= total
+        else f"{shown}\n[Lines {first + 1}-{last} of {total}. Go on with offset={last + 1}.]"
+    )
