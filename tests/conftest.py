@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from orchestrator.demo.server import serving
 from tests.repos import Repo
+from tests.script import MODEL, Script
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,3 +30,12 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "repo")
+
+
+@pytest.fixture
+def model(monkeypatch):
+    script = Script()
+    with serving(script) as url:
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        monkeypatch.setenv("PI_MODEL", MODEL)
+        yield script

@@ -1,0 +1,145 @@
+"""What the commands do, as async functions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from oplog import UserError, ops
+from orchestrator import apply, config, jobs, plan_files
+from orchestrator.branch import build_branch
+from orchestrator.conduct import conduct, retry_round
+from orchestrator.observer import Observer
+from orchestrator.plan import plan_each
+from orchestrator.record import Project
+from orchestrator.result import Result
+from orchestrator.session import Session, open_session
+
+
+class Pi:
+    """pi-lanes at work on the repository that holds `directory`.
+
+    `settings` are keys of `config.toml`, and outrank it. A job that falls short returns a `Result`
+    that says so; bad input raises `UserError`.
+    """
+
+    def __init__(
+        self, directory: Path | str = ".", *, observer: Observer | None = None, **settings: Any
+    ) -> None:
+        self.project = Project(directory)
+        self._observer = observer or Observer()
+        self._overrides: Mapping[str, Any] = settings
+
+    async def run(self, task: str, *, keep_history: bool = False) -> Result:
+        """One agent, without lanes."""
+        return await self._do(self._order(keep_history)(job="run", goal=task))
+
+    async def plan(
+        self, goal: str, output: Path | str = plan_files.DEFAULT_NAME, *, keep_history: bool = False
+    ) -> Result:
+        """Explore, and write a plan to `output`. Nothing else changes."""
+        path = self._locate(output)
+        plan_files.check_free(self.project, path)
+        return await self._do(self._order(keep_history, carry=False)(job="plan", goal=goal, plan_file=path))
+
+    async def fanout(self, goal: str, *, keep_history: bool = False) -> Result:
+        """Plan, run the lanes, merge, check and apply."""
+        return await self._do(self._order(keep_history)(job="fanout", goal=goal))
+
+    async def fanout_from(self, plan: Path | str, *, keep_history: bool = False) -> Result:
+        """Run a written plan. One from `plan` continues its session, so lanes inherit the exploration."""
+        path = self._locate(plan)
+        written = plan_files.read(path)
+        order = self._order(keep_history)
+        if written.session in self.project.store.sessions():
+            order = partial(order, session=written.session, carry=False)
+        elif written.session:
+            self._observer.on_notice(
+                f"Session {written.session} is unknown here, so the plan starts a new session."
+            )
+        return await self._do(
+            order(job="fanout", goal=written.title or path.name, plan=lambda *_: written.plan, plan_file=path)
+        )
+
+    async def fanout_each(
+        self,
+        globs: Sequence[str],
+        task: str | None = None,
+        *,
+        run: str | None = None,
+        exclude: Sequence[str] = (),
+        lanes: int | None = None,
+        sample: int | None = None,
+        lane_check: str | None = None,
+        keep_history: bool = False,
+    ) -> Result:
+        """Give every matching file to exactly one lane, which does `task` to it or runs the command `run`."""
+        if (task is None) == (run is None):
+            raise UserError("--each needs either a task or --run, and not both.", hint="Give one of them.")
+        divide = partial(
+            plan_each,
+            globs=globs,
+            exclude=exclude,
+            task=task,
+            run=run,
+            lane_check=lane_check,
+            lanes=lanes,
+            sample=sample,
+        )
+        return await self._do(self._order(keep_history)(job="fanout", goal=task or run or "", plan=divide))
+
+    async def replay(self, op: str | None = None) -> Result:
+        """Carry on the session that holds `op`, or the newest that is unfinished."""
+        name = self.project.store.find_op(op)[0] if op else self._newest_unfinished()
+        with open_session(self.project, name, self._observer) as session:
+            await self._resume(session)
+        return Result.of(session.log)
+
+    async def apply(self, session: str | None = None) -> Result:
+        """Take what has merged into the working tree. Raises `ApplyRefused` if that conflicts with it."""
+        with open_session(self.project, self.project.store.find_session(session), self._observer) as opened:
+            await apply.finish_interrupted(opened)
+            await apply.deliver(opened, opened.state.undelivered())
+        return Result.of(opened.log)
+
+    async def branch(self, name: str, session: str | None = None) -> int:
+        """Take what has merged as a new branch on HEAD, and return its number of commits."""
+        return await build_branch(self.project.read(session), name)
+
+    def result(self, session: str | None = None) -> Result:
+        """How a session stands, whether or not it is still running."""
+        return Result.of(self.project.read(session))
+
+    def _locate(self, path: Path | str) -> Path:
+        place = self.project.directory / path
+        return place.parent.resolve() / place.name
+
+    def _order(self, keep_history: bool, *, carry: bool = True) -> Callable[..., jobs.Order]:
+        settings = config.load(self.project.repository.root, self._overrides, self._observer.on_notice)
+        if not keep_history:
+            return partial(jobs.Order, settings=settings)
+        newest = self.project.read()
+        settings = settings.model_copy(update={"model": settings.model or newest.state.job.settings.model})
+        return partial(jobs.Order, settings=settings, session=newest.state.id, carry=carry)
+
+    async def _do(self, order: jobs.Order) -> Result:
+        async with jobs.begin(self.project, order, self._observer) as session:
+            await conduct(session)
+        return Result.of(session.log)
+
+    async def _resume(self, session: Session) -> None:
+        job, parent = session.state.job, session.state.parent
+        if job.finished and not job.mid_apply and not parent.cut_short and not retry_round(session):
+            return
+        settings = config.amend(job.settings, self._overrides)
+        if settings.model and not job.mid_apply:
+            jobs.require_model(settings)
+        session.record(ops.Resumed(lane=parent.id, settings=settings if settings != job.settings else None))
+        if not job.mid_apply and (retry := retry_round(session)):
+            session.record(retry)
+        await conduct(session)
+
+    def _newest_unfinished(self) -> str:
+        newest = self.project.store.find_session(None)
+        records = map(self.project.read, self.project.store.sessions())
+        return next((record.state.id for record in records if record.status != "done"), newest)

@@ -1,0 +1,54 @@
+"""The `pi` command: a thin layer over `orchestrator.Pi` and the views.
+
+Each command imports what it needs when it runs, so that none pays for another's libraries.
+"""
+
+import gc
+import sys
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import deliver, look, work
+
+app = typer.Typer(
+    help="A coding agent for jobs too big for one context window.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (work, deliver, look):
+    app.add_typer(commands.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"pi-lanes {version('pi-lanes')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Nearly all that is allocated is log, which stays: looking for cycles in it often is wasted time.
+    gc.set_threshold(100_000, 20, 100)
+    try:
+        app()
+    except Exception as error:
+        from oplog import PiError, StorageError, UserError
+        from orchestrator.cli.terminal import say, spell
+
+        if not isinstance(error, PiError):
+            raise
+        say(spell(f"error: {error.message}" + f"\n{error.hint}" * bool(error.hint)))
+        sys.exit(2 if isinstance(error, UserError) else 3 if isinstance(error, StorageError) else 1)

@@ -1,0 +1,45 @@
+"""The commands that move a result into, or out of, the user's hands."""
+
+from typing import Annotated
+
+from typer import Option, Typer
+
+from orchestrator.cli.options import JsonOption, SessionOption
+
+app = Typer()
+
+
+@app.command()
+def apply(
+    branch: Annotated[str | None, Option(metavar="NAME", help="As a new branch, one commit a lane.")] = None,
+    session: SessionOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Take what has merged into the working tree."""
+    from oplog.words import counted
+    from orchestrator.api import Pi
+    from orchestrator.cli import terminal
+    from orchestrator.cli.driver import interruptible
+    from orchestrator.views import summary
+
+    pi = Pi()
+    record = pi.project.read(session)
+    if branch is not None:
+        commits = interruptible(lambda: pi.branch(branch, record.state.id))
+        result, lines = (
+            pi.result(record.state.id),
+            [f"Made the branch {branch}, with {counted(commits, 'commit')}."],
+        )
+    else:
+        result = interruptible(lambda: pi.apply(record.state.id))
+        lines = [*summary.diffstat(record.state.undelivered(), record.contents)]
+        lines += (
+            ["Applied to your working tree.", summary.drift_warning(result)]
+            if lines
+            else ["There is nothing to apply."]
+        )
+    if json:
+        return terminal.show_json(result)
+    if missing := summary.missing(result):
+        lines += "Missing is the work of:", *missing
+    return terminal.show(filter(None, [*lines, terminal.spell(result.detail) if branch is None else ""]))

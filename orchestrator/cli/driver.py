@@ -1,0 +1,86 @@
+"""Running the async API from a command: with progress, with signals, and with a result at the end."""
+
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+import trio
+import typer
+
+from oplog import PiError
+from orchestrator.api import Pi
+from orchestrator.cli import terminal
+from orchestrator.cli.options import AgentOptions
+from orchestrator.cli.progress import Board, Lines
+from orchestrator.result import Result
+from orchestrator.views.summary import summarize
+
+EXIT_STATUS = {"done": 0, "incomplete": 1, "paused": 3}
+INTERRUPTED = 130
+
+T = TypeVar("T")
+
+
+def run_job(
+    options: AgentOptions, job: Callable[[Pi], Awaitable[Result]], directory: Path = Path()
+) -> NoReturn:
+    on_terminal = sys.stderr.isatty()
+    progress = (Board if on_terminal else Lines)(ask=on_terminal and sys.stdin.isatty() and not options.yes)
+    pi = Pi(directory, observer=progress, **options.settings)
+    try:
+        result = interruptible(lambda: job(pi), progress)
+    except (PiError, typer.Exit) as error:
+        if progress.record:
+            advice = f"Go on with `pi replay {progress.record.state.last_op}`."
+            if options.json:
+                terminal.show_json(Result.of(progress.record))
+            if isinstance(error, PiError):
+                error.hint = f"{error.hint} {advice}".strip()
+            else:
+                terminal.say(terminal.spell(f"Interrupted. {advice}"))
+        raise
+    if options.json:
+        terminal.show_json(result)
+    else:
+        terminal.show([summarize(progress.record or pi.project.read(result.session), result, terminal.spell)])
+    raise typer.Exit(EXIT_STATUS[result.status])
+
+
+def interruptible(work: Callable[[], Awaitable[T]], progress: Lines | None = None) -> T:
+    """Ctrl-C, SIGTERM and a closed terminal all cancel the work, which then winds down in order."""
+
+    async def cancel_on_signal(scope: trio.CancelScope, task_status: trio.TaskStatus[None]) -> None:
+        # Under nohup, a hangup is to be ignored.
+        heeded = [
+            each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN
+        ]
+        with trio.open_signal_receiver(signal.SIGINT, *heeded) as received:
+            task_status.started()
+            async for _ in received:
+                scope.cancel()
+
+    async def display(progress: Lines) -> None:
+        with suppress(OSError):
+            await progress.keep_up()
+
+    async def main() -> T | PiError | typer.Exit:
+        outcome: T | PiError | typer.Exit = typer.Exit(INTERRUPTED)
+        async with trio.open_nursery() as nursery:
+            await nursery.start(cancel_on_signal, scope := trio.CancelScope())
+            if progress:
+                nursery.start_soon(display, progress)
+            with scope:
+                try:
+                    outcome = await work()
+                except PiError as error:
+                    outcome = error
+            nursery.cancel_scope.cancel()
+        return outcome
+
+    outcome = trio.run(main)
+    if isinstance(outcome, PiError | typer.Exit):
+        raise outcome
+    return outcome

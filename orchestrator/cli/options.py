@@ -1,0 +1,103 @@
+"""The options that all commands that run agents share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+SessionOption = Annotated[
+    str | None, Option("--session", metavar="ID", help="The session. Default: the newest.")
+]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
+YesOption = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
+ContinueOption = Annotated[bool, Option("--continue", "-c", help="Continue the newest session's history.")]
+
+
+@dataclass(frozen=True)
+class AgentOptions:
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Only what was given, so that the rest can come from config files, or from the log."""
+    yes: bool = False
+    json: bool = False
+
+
+def _agent_options(
+    model: Annotated[
+        str | None, Option(metavar="PROVIDER/NAME", help="The model. Default: $PI_MODEL.")
+    ] = None,
+    jobs: Annotated[int | None, Option(min=1, metavar="N", help="Lanes at once. Default: 16.")] = None,
+    check: Annotated[str | None, Option(metavar="CMD", help="Must pass on the combined tree.")] = None,
+    no_apply: Annotated[bool, Option("--no-apply", help="Leave the result for `pi apply`.")] = False,
+    yes: YesOption = False,
+    json: JsonOption = False,
+    setup: Annotated[str | None, Option(metavar="CMD", help="Runs before a lane's first command.")] = None,
+    depth: Annotated[int | None, Option(min=0, metavar="N", help="Levels of lanes. Default: 1.")] = None,
+    max_turns: Annotated[int | None, Option(min=1, metavar="N", help="For each lane. Default: 500.")] = None,
+    deadline: Annotated[float | None, Option(metavar="SECONDS", help="For each lane. Default: 7200.")] = None,
+    command_jobs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Commands at once. Default: cores.")
+    ] = None,
+    mode: Annotated[
+        Literal["read-only", "confirm", "auto"] | None, Option(help="What agents may do unasked.")
+    ] = None,
+    backend: Annotated[
+        Literal["auto", "overlay", "checkout"] | None, Option(help="Where commands run.")
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="HOST:PORT", help="Let commands reach this, or a socket.")
+    ] = None,
+    allow_network: Annotated[bool, Option("--allow-network", help="Let commands reach any host.")] = False,
+    allow_read: Annotated[list[str] | None, Option(metavar="PATH", help="Let commands read this.")] = None,
+    allow_write: Annotated[list[str] | None, Option(metavar="PATH", help="Let commands write this.")] = None,
+    env: Annotated[list[str] | None, Option(metavar="NAME", help="Pass this variable to commands.")] = None,
+    expose: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Let lanes see these secret files.")
+    ] = None,
+    no_sandbox: Annotated[bool, Option("--no-sandbox", help="Run commands unconfined.")] = False,
+) -> AgentOptions:
+    sandbox = _given(
+        backend=backend,
+        confined=False if no_sandbox else None,
+        allow_network=allow_network or None,
+        allow_hosts=allow_host,
+        allow_read=allow_read,
+        allow_write=allow_write,
+        env=env,
+        expose=expose,
+    )
+    settings = _given(
+        model=model,
+        jobs=jobs,
+        check=check,
+        apply=False if no_apply else None,
+        setup=setup,
+        depth_max=depth,
+        turns_max=max_turns,
+        deadline_s=deadline,
+        command_jobs=command_jobs,
+        mode=mode,
+        sandbox=sandbox or None,
+    )
+    return AgentOptions(settings, yes, json)
+
+
+def with_agent_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the shared options on the command line, in place of the command's `options` parameter."""
+    shared = signature(_agent_options).parameters
+    own = [parameter for parameter in signature(command).parameters.values() if parameter.name != "options"]
+    parameters = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+
+    @wraps(command)
+    def spread(**given: Any) -> None:
+        command(_agent_options(**{name: given.pop(name) for name in shared}), **given)
+
+    spread.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return spread
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}

@@ -1,0 +1,143 @@
+"""Progress on stderr: plain lines, and on a terminal a live board of the lanes beneath them."""
+
+import codecs
+import sys
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import trio
+
+from oplog import Op, ops
+from oplog.words import counted
+from orchestrator.cli.terminal import say, spell
+from orchestrator.observer import Observer
+from orchestrator.record import Record
+from orchestrator.views import digest, listings, transcript
+from orchestrator.views.text import one_line, safe, table
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+REFRESH_S = 0.1
+
+
+class Lines(Observer):
+    """A line for each thing that the parent does, and for each lane's start and end."""
+
+    def __init__(self, *, ask: bool) -> None:
+        self.record: Record | None = None
+        self._ask = ask
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._partial_line = ""
+
+    async def keep_up(self) -> None:
+        """Runs beside the job, until it is cancelled."""
+
+    def on_op(self, record: Record, op: Op) -> None:
+        self.record = record
+        lane = record.state.lanes[op.lane]
+        match op:
+            case ops.Started() | ops.Resumed():
+                self.print(f"Session {record.state.id}")
+            case ops.Replied() if lane.host is None and op.reply.calls:
+                self.print(f"{lane.name}: {transcript.tell(op).headline}")
+            case ops.Forked():
+                self.on_start(lane.name)
+            case ops.Merged() | ops.Ended() if lane.host and lane.settled:
+                self.print(
+                    f"{lane.name}: {lane.status}. {digest.trouble(lane) or counted(len(lane.files()), 'file')}"
+                )
+            case ops.Checked() | ops.Retried():
+                if lane.host is None:
+                    self.on_check_output(b"\n" * bool(self._partial_line))
+                self.print(f"{lane.name}: {op.kind} {transcript.tell(op).headline}")
+
+    def on_start(self, lane: str) -> None:
+        self.print(f"{lane}: running")
+
+    def on_check_output(self, output: bytes) -> None:
+        *lines, self._partial_line = (self._partial_line + self._decoder.decode(output)).split("\n")
+        for line in lines:
+            # A progress bar redraws its line, and only the last drawing matters.
+            self.print("  | " + line.rstrip("\r").rpartition("\r")[2])
+        self._partial_line = self._partial_line[-2000:]
+
+    def on_notice(self, text: str) -> None:
+        self.print(spell(text))
+
+    async def confirm_plan(self, description: str) -> bool:
+        self.print(description)
+        return not self._ask or await self.ask("Run it?")
+
+    async def ask(self, question: str) -> bool:
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        await trio.lowlevel.wait_readable(sys.stdin)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def print(self, text: str) -> None:
+        say(text)
+
+
+class Board(Lines):
+    def __init__(self, *, ask: bool) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        super().__init__(ask=ask)
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._live = Live(
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._streamed: dict[str, str] = {}
+
+    async def keep_up(self) -> None:
+        with self._live:
+            while True:
+                if self._live.is_started:
+                    self._live.update(self._draw(), refresh=True)
+                await trio.sleep(REFRESH_S)
+
+    def on_op(self, record: Record, op: Op) -> None:
+        self._streamed.pop(op.lane, None)
+        super().on_op(record, op)
+
+    def on_start(self, lane: str) -> None:
+        """The board shows it."""
+
+    def on_text(self, lane: str, text: str) -> None:
+        self._streamed[lane] = (self._streamed.get(lane, "") + text)[-70:]
+
+    async def ask(self, question: str) -> bool:
+        self._live.update("")
+        self._live.stop()
+        try:
+            return await super().ask(question)
+        finally:
+            self._live.start()
+
+    def print(self, text: str) -> None:
+        self._console.print(safe(text), soft_wrap=True)
+
+    def _draw(self) -> "Text":
+        from rich.text import Text
+
+        board = Text(no_wrap=True, overflow="ellipsis")
+        if self.record is None:
+            return board
+        state = self.record.state
+        tally = Counter(lane.status for lane in state.job.lanes.values())
+        running = [lane for lane in state.job.lanes.values() if lane.status == "running"] or [state.parent]
+        rows = [
+            (
+                f"▸ {lane.name}",
+                counted(len(lane.work.paths()), "file"),
+                one_line(self._streamed.get(lane.id) or listings.activity(lane), 80),
+            )
+            for lane in running[: max(1, self._console.height - 4)]
+        ]
+        board.append("\n".join(table(rows)), "cyan")
+        return board.append("\n" + ", ".join(f"{count} {status}" for status, count in tally.items()), "dim")

@@ -1,0 +1,61 @@
+"""Where the commands' words go: results to stdout, progress and errors to stderr."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import orjson
+
+from oplog import Value
+from oplog.values import storable
+from orchestrator.views.text import safe
+
+
+def show(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(safe(line))
+
+
+def say(text: str) -> None:
+    # A closed terminal must not stop a run from pausing cleanly.
+    with suppress(OSError):
+        print(safe(text), file=sys.stderr, flush=True)
+
+
+def show_json(value: object) -> None:
+    sys.stdout.buffer.write(orjson.dumps(_plain(value), option=orjson.OPT_APPEND_NEWLINE))
+
+
+def spell(text: str) -> str:
+    """Make each quoted `pi` command reach this program, and not the TypeScript Pi."""
+    return re.sub(r"(?<=`)pi(?=[ `])", lambda _: program(), text)
+
+
+@cache
+def program() -> str:
+    scripts = os.path.dirname(os.path.realpath(sys.argv[0]))
+    for name in ("pi", "pi-lanes"):
+        if (found := shutil.which(name)) and os.path.realpath(found) == os.path.join(scripts, name):
+            return name
+    ours = os.path.join(scripts, "pi-lanes")
+    return shlex.quote(ours) if os.path.exists(ours) else f"{shlex.quote(sys.executable)} -m orchestrator"
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case str():
+            return storable(value)
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case Value():
+            return value.model_dump(mode="json")
+        case _:
+            return _plain(vars(value)) if hasattr(value, "__dataclass_fields__") else value

@@ -1,0 +1,134 @@
+"""The commands that run agents."""
+
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from typer import Argument, Option, Typer
+
+from orchestrator.cli.options import AgentOptions, ContinueOption, with_agent_options
+
+app = Typer()
+
+
+@app.command()
+@with_agent_options
+def plan(
+    options: AgentOptions,
+    goal: Annotated[
+        str | None, Argument(metavar="GOAL", help="What to achieve; with --each, the task.")
+    ] = None,
+    fanout: Annotated[bool, Option("--fanout", help="Also run the lanes, merge, check and apply.")] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="In place of PLAN.md.")
+    ] = None,
+    from_: Annotated[Path | None, Option("--from", metavar="FILE", help="Run this plan.")] = None,
+    each: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Share the matching files among lanes.")
+    ] = None,
+    run: Annotated[
+        str | None, Option(metavar="CMD", help="With --each: run this on {files}, with no model.")
+    ] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="With --each: leave these out.")] = None,
+    lanes: Annotated[int | None, Option(min=1, metavar="N", help="With --each: how many lanes.")] = None,
+    sample: Annotated[
+        int | None, Option(min=1, metavar="N", help="With --each: only N of the files.")
+    ] = None,
+    lane_check: Annotated[
+        str | None, Option(metavar="CMD", help="With --each: must pass in each lane.")
+    ] = None,
+    keep_history: ContinueOption = False,
+) -> None:
+    """Divide a job into lanes and write PLAN.md; with --fanout, carry it out."""
+    from orchestrator.cli.driver import run_job
+
+    of_each = {
+        "--run": run,
+        "--exclude": exclude,
+        "--lanes": lanes,
+        "--sample": sample,
+        "--lane-check": lane_check,
+    }
+    if stray := next((name for name, value in of_each.items() if value and not each), None):
+        _misuse(f"{stray} goes with --each.", "Add --each GLOB.")
+    if (from_ or each) and not fanout:
+        _misuse(f"{'--from' if from_ else '--each'} runs lanes, so it needs --fanout.", "Add --fanout.")
+    if output and fanout:
+        _misuse("-o names a plan to write, and --fanout writes none.", "Drop one of them.")
+    if from_ and (goal or each):
+        _misuse("--from takes the goal and the lanes from the plan.", "Drop the GOAL or --each.")
+    if from_:
+        run_job(options, lambda pi: pi.fanout_from(from_, keep_history=keep_history))
+    if each:
+        run_job(
+            options,
+            lambda pi: pi.fanout_each(
+                each,
+                goal,
+                run=run,
+                exclude=exclude or (),
+                lanes=lanes,
+                sample=sample,
+                lane_check=lane_check,
+                keep_history=keep_history,
+            ),
+        )
+    if goal is None:
+        _misuse("The goal is missing.", 'For example: `pi plan --fanout "Rename fetch_user to load_user"`.')
+    if fanout:
+        run_job(options, lambda pi: pi.fanout(goal, keep_history=keep_history))
+    run_job(options, lambda pi: pi.plan(goal, output or "PLAN.md", keep_history=keep_history))
+
+
+@app.command()
+@with_agent_options
+def run(
+    options: AgentOptions,
+    task: Annotated[str | None, Argument(metavar="TASK", help="What to do.")] = None,
+    named_task: Annotated[
+        str | None, Option("--task", metavar="TASK", help="The same, as an option.")
+    ] = None,
+    keep_history: ContinueOption = False,
+) -> None:
+    """Do a task with one agent."""
+    from orchestrator.cli.driver import run_job
+
+    if (task is None) == (named_task is None):
+        _misuse("Give one task.", 'For example: `pi run "Fix the failing test"`.')
+    run_job(options, lambda pi: pi.run(task or named_task or "", keep_history=keep_history))
+
+
+@app.command()
+@with_agent_options
+def replay(
+    options: AgentOptions,
+    op: Annotated[
+        str | None, Argument(metavar="OP", help="Any op of it. Default: the newest unfinished.")
+    ] = None,
+) -> None:
+    """Carry a session on from its log."""
+    from orchestrator.cli.driver import run_job
+
+    run_job(options, lambda pi: pi.replay(op))
+
+
+@app.command()
+def demo(
+    scenario: Annotated[str, Argument(metavar="SCENARIO", help="A name, or a TOML file.")] = "rename",
+) -> None:
+    """Watch the real engine refactor a scratch repository, with a scripted model."""
+    from orchestrator.cli.driver import run_job
+    from orchestrator.cli.terminal import say, show, spell
+    from orchestrator.demo import staged
+
+    with staged(scenario) as (scene, directory):
+        show([f"The model is scripted; all else is real. The scratch repository is {directory}"])
+        try:
+            run_job(AgentOptions(scene.settings, yes=True), lambda pi: pi.fanout(scene.goal), directory)
+        finally:
+            say(spell(f"To look inside: `cd {directory}`, then `pi lanes inspect`."))
+
+
+def _misuse(message: str, hint: str) -> NoReturn:
+    from oplog import UserError
+
+    raise UserError(message, hint=hint)

@@ -1,0 +1,75 @@
+"""A job's life in this process: from its first op, or wherever it was cut off, to its delivery."""
+
+from contextlib import suppress
+
+import trio
+
+from lanes.models import open_models
+from lanes.workspace import open_workspace
+from oplog import PiError, Plan, StorageError, UserError, ops
+from orchestrator import apply, plan_files
+from orchestrator.engine import Engine
+from orchestrator.session import Session
+
+
+async def conduct(session: Session) -> None:
+    try:
+        await apply.finish_interrupted(session)
+        if session.state.job.finished is None:
+            await _run(session)
+    except BaseException as raised:
+        error = _cause(raised)
+        if isinstance(error, PiError | trio.Cancelled | KeyboardInterrupt):
+            with suppress(StorageError):
+                reason = error.message if isinstance(error, PiError) else "Interrupted."
+                session.record(ops.Paused(lane=session.state.parent.id, reason=reason))
+        if isinstance(error, PiError):
+            raise error from None
+        raise
+    finally:
+        with trio.CancelScope(shield=True), suppress(StorageError):
+            await session.sync()
+
+
+def retry_round(session: Session) -> ops.Planned | None:
+    """A round of the lanes that did not merge, once the rest of their job is over."""
+    job, parent = session.state.job, session.state.parent
+    specs = [lane.spec for lane in job.lanes.values() if lane.host is parent and not lane.succeeded]
+    return (
+        ops.Planned(lane=parent.id, plan=Plan(lanes=tuple(specs)), retry=True)
+        if job.finished and specs
+        else None
+    )
+
+
+async def _run(session: Session) -> None:
+    job, parent = session.state.job, session.state.parent
+    workspace_opened = open_workspace(
+        session.project.repository, session.contents, job.started.base, job.base, job.settings
+    )
+    async with open_models() as models, workspace_opened as workspace:
+        pause = await Engine(session, models, workspace).run()
+    if pause and pause.misconfigured:
+        raise UserError(pause.reason)
+    session.record(ops.Paused(lane=parent.id, reason=pause.reason) if pause else await _deliver(session))
+
+
+async def _deliver(session: Session) -> ops.Finished:
+    job, parent = session.state.job, session.state.parent
+    if session.log.succeeded() and job.started.job == "plan":
+        await session.sync()
+        return ops.Finished(lane=parent.id, wrote=plan_files.write(session.log))
+    if session.log.succeeded() and job.settings.apply:
+        try:
+            await apply.deliver(session, session.state.undelivered())
+        except apply.ApplyRefused as refusal:
+            return ops.Finished(lane=parent.id, problem=f"{refusal.message} {refusal.hint}")
+    return ops.Finished(lane=parent.id)
+
+
+def _cause(error: BaseException) -> BaseException:
+    """Nurseries wrap what their tasks raise. Of several errors, a bug is the one that must not be lost."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    causes = [_cause(inner) for inner in error.exceptions]
+    return min(causes, key=lambda cause: (isinstance(cause, trio.Cancelled), isinstance(cause, PiError)))

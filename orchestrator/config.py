@@ -1,0 +1,60 @@
+"""Settings, from the weakest source to the strongest: the user's file, the project's, the environment, the call."""
+
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from oplog import Sandbox, Settings, UserError
+from orchestrator import trust
+
+FILE_NAME = "config.toml"
+
+
+def load(root: Path, overrides: Mapping[str, Any], notify: Callable[[str], None]) -> Settings:
+    settings = _with_file(Settings(), trust.user_directory() / FILE_NAME)
+    match trust.standing(root):
+        case "trusted":
+            settings = _with_file(settings, root / trust.DIRECTORY / FILE_NAME)
+        case "untrusted":
+            notify(f"Ignoring this project's {trust.DIRECTORY}/ until you have read it and run `pi trust`.")
+        case "changed":
+            notify(
+                f"Ignoring this project's {trust.DIRECTORY}/, which has changed. Read it and run `pi trust` again."
+            )
+    if model := os.environ.get("PI_MODEL", "").strip():
+        settings = amend(settings, {"model": model})
+    return amend(settings, overrides)
+
+
+def amend(settings: Settings, values: Mapping[str, Any], source: str = "Settings") -> Settings:
+    merged = settings.model_dump()
+    for key, value in values.items():
+        both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), dict)
+        merged[key] = {**merged[key], **value} if both_tables else value
+    try:
+        return Settings.model_validate(merged)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] != "extra_forbidden":
+        raise UserError(f"{source}: {key} is {fault['input']!r}. {fault['msg']}.", hint="Correct the value.")
+    valid = [*Settings.model_fields, *(f"sandbox.{name}" for name in Sandbox.model_fields)]
+    raise UserError(
+        f"{source}: there is no setting {key!r}.",
+        hint=f"The nearest is {get_close_matches(key, valid, 1, 0)[0]!r}.",
+    )
+
+
+def _with_file(settings: Settings, path: Path) -> Settings:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return settings
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path}: {error}.", hint="It must be TOML, saved as UTF-8.") from None
+    return amend(settings, values, str(path))

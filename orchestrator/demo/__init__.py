@@ -1,0 +1,67 @@
+"""Scenarios: a small repository, a goal, and a script for the model."""
+
+import os
+import tempfile
+import time
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lanes.git.repository import git
+from oplog import UserError, Value
+from orchestrator.demo.server import Asked, Turn, serving
+
+THINKING_S = 0.15
+"""Long enough to see lanes side by side."""
+
+
+class Scenario(Value):
+    goal: str
+    files: dict[str, str]
+    script: dict[str, list[str | list[dict[str, Any]]]]
+    """Each lane's turns, and the `parent`'s."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"model": "openai-chat/scripted", "check": None, "setup": None, "apply": True, "mode": None}
+
+    def turn(self, asked: Asked) -> Turn:
+        time.sleep(THINKING_S)
+        turns = self.script.get(asked.lane, [])
+        return turns[asked.turn] if asked.turn < len(turns) else "The script has nothing more to say."
+
+
+@contextmanager
+def staged(name: str) -> Iterator[tuple[Scenario, Path]]:
+    """Commit the scenario's files to a new repository, and point `openai-chat` at its script."""
+    scenario, directory = _load(name), Path(tempfile.mkdtemp(prefix="pi-demo-"))
+    for path, text in scenario.files.items():
+        if not (directory / path).resolve().is_relative_to(directory.resolve()) or ".git" in Path(path).parts:
+            raise UserError(
+                f"The scenario's file {path} is outside its project.", hint="Use a relative path."
+            )
+        (directory / path).parent.mkdir(parents=True, exist_ok=True)
+        (directory / path).write_text(text, encoding="utf-8")
+    identity = ("-c", "user.name=pi demo", "-c", "user.email=demo@example.com", "-c", "commit.gpgsign=false")
+    for command in (("init", "-q"), ("add", "-A"), (*identity, "commit", "-q", "-m", "Start")):
+        git(directory, *command)
+    with serving(scenario.turn) as url:
+        os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="", NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
+        yield scenario, directory
+
+
+def _load(name: str) -> Scenario:
+    shipped = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+    path = shipped.get(name, Path(name))
+    if not path.is_file():
+        raise UserError(
+            f"There is no scenario {name!r}.", hint=f"Choose from: {', '.join(shipped)}; or give a TOML file."
+        )
+    try:
+        return Scenario.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValueError as error:
+        raise UserError(
+            f"{path} is not a scenario: {' '.join(str(error).split()[:20])}", hint=f"See {shipped['rename']}."
+        ) from None

@@ -1,0 +1,111 @@
+"""A scripted model behind a real Chat Completions endpoint on loopback."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+import orjson
+
+Call = Mapping[str, Any]
+"""`{"tool": NAME, **arguments}`."""
+Turn = str | Sequence[Call] | int
+"""An answer, some tool calls, or an HTTP status to fail with."""
+
+_ASSIGNMENT = re.compile(r"^You are now lane (\S+), not the planner", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A request, and where in the conversation it stands."""
+
+    lane: str
+    turn: int
+    """How many replies the lane has had."""
+    body: dict[str, Any]
+
+    @classmethod
+    def of(cls, body: dict[str, Any]) -> "Asked":
+        lane, turn = "parent", 0
+        for message in body["messages"]:
+            turn += message["role"] == "assistant"
+            if message["role"] == "user" and (assigned := _ASSIGNMENT.search(message["content"])):
+                lane, turn = assigned[1], 0
+        return cls(lane, turn, body)
+
+    @property
+    def last(self) -> str:
+        return str(self.body["messages"][-1]["content"])
+
+
+@contextmanager
+def serving(script: Callable[[Asked], Turn]) -> Iterator[str]:
+    """Yields the base URL. The script is asked once for each request, on a thread of its own."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def handle(self) -> None:
+            with suppress(ConnectionError, orjson.JSONDecodeError):  # The client was stopped or killed.
+                super().handle()
+
+        def do_POST(self) -> None:
+            request = self.rfile.read(int(self.headers["Content-Length"]))
+            asked = Asked.of(orjson.loads(request))
+            turn = script(asked)
+            failing = isinstance(turn, int)
+            body = (
+                b'{"error": {"message": "A scripted fault."}}'
+                if isinstance(turn, int)
+                else _stream(asked, turn, len(request))
+            )
+            self.send_response(turn if isinstance(turn, int) else 200)
+            self.send_header("Content-Type", "application/json" if failing else "text/event-stream")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: Any) -> None:
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 1024
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
+
+
+def _stream(asked: Asked, turn: str | Sequence[Call], request_bytes: int) -> bytes:
+    if isinstance(turn, str):
+        deltas: list[dict[str, Any]] = [{"content": word} for word in re.findall(r"\s*\S+", turn)]
+    else:
+        deltas = [
+            {"tool_calls": [_call(f"call_{asked.lane}_{asked.turn}_{index}", index, call)]}
+            for index, call in enumerate(turn)
+        ]
+    chunks: list[dict[str, Any]] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    finish = "stop" if isinstance(turn, str) else "tool_calls"
+    usage = {"prompt_tokens": request_bytes // 4, "completion_tokens": len(orjson.dumps(deltas)) // 4}
+    chunks += (
+        {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
+        {"choices": [], "usage": usage},
+    )
+    return b"".join(b"data: %b\n\n" % data for data in (*map(orjson.dumps, chunks), b"[DONE]"))
+
+
+def _call(call_id: str, index: int, call: Call) -> dict[str, Any]:
+    arguments = orjson.dumps({key: value for key, value in call.items() if key != "tool"}).decode()
+    return {
+        "index": index,
+        "id": call_id,
+        "type": "function",
+        "function": {"name": call["tool"], "arguments": arguments},
+    }

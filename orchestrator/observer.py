@@ -1,0 +1,23 @@
+"""How the engine is watched and consulted. It never prints: displays only listen."""
+
+from oplog import Op
+from orchestrator.record import Record
+
+
+class Observer:
+    """Override what you need. As it stands, it shows nothing and lets every plan go ahead."""
+
+    def on_op(self, record: Record, op: Op) -> None:
+        """`op` has been logged, and `record` already reflects it."""
+
+    def on_text(self, lane: str, text: str) -> None:
+        """A piece of the reply that a lane is receiving."""
+
+    def on_check_output(self, output: bytes) -> None:
+        """A piece of what the combined check is printing."""
+
+    def on_notice(self, text: str) -> None:
+        """Something that the user should know, which does not stop the run."""
+
+    async def confirm_plan(self, description: str) -> bool:
+        return True

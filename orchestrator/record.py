@@ -1,0 +1,89 @@
+"""A project's sessions, read from their logs."""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from lanes.contents import Contents
+from lanes.git.repository import Repository
+from lanes.git.snapshot import load_base
+from oplog import Op, Store, UserError, ops
+from oplog.store import only
+from orchestrator.state import Lane, LaneStatus, SessionState
+
+SessionStatus = Literal["running", "done", "incomplete", "paused", "crashed"]
+
+
+class Project:
+    """The repository that holds `directory`, and its sessions."""
+
+    def __init__(self, directory: Path | str = ".") -> None:
+        self.directory = Path(directory).resolve()
+        self.repository = Repository.discover(self.directory)
+        self.store = Store(self.repository.sessions_dir)
+
+    def read(self, session: str | None = None) -> "Record":
+        """The session whose ID begins with `session`, or the newest, as it stands now."""
+        record = Record(self, self.store.find_session(session))
+        record.catch_up()
+        return record
+
+
+class Record:
+    """One session: the fold of its log so far, and the contents that it refers to."""
+
+    def __init__(self, project: Project, session: str) -> None:
+        self.project = project
+        self.reader = project.store.read(session)
+        self.contents = Contents(project.repository.objects_dir, project.store.blobs)
+        self.state = SessionState(session, partial(load_base, project.repository, project.store.blobs))
+        self.running = False
+
+    def catch_up(self) -> list[Op]:
+        # Asked first: a session that ends between the two looks must not seem to have crashed.
+        self.running = self.project.store.is_running(self.state.id)
+        return [self.fold(op) for op in self.reader]
+
+    def fold(self, op: Op) -> Op:
+        for field in ("changes", "inherited", "writes"):
+            self.contents.learn(op.__dict__.get(field, ()))
+        self.state.fold(op)
+        return op
+
+    def final_check(self) -> ops.Checked | None:
+        """The job's check, if it has run on the tree as it now is."""
+        job, parent = self.state.job, self.state.parent
+        return parent.checks.get((job.check, parent.tree.id)) if job.check and parent.checks else None
+
+    def succeeded(self) -> bool:
+        """By the evidence: every lane's work is in, the parent has answered, and the check passed."""
+        job, ending = self.state.job, self.state.parent.ending
+        if ending is None or ending.reason not in ("answered", "planned"):
+            return False
+        return all(lane.succeeded for lane in job.lanes.values())
+
+    @property
+    def status(self) -> SessionStatus:
+        job = self.state.job
+        if job.finished and not job.mid_apply:
+            overcome = job.applying is not None and job.applying.seq > job.finished.seq
+            return "done" if self.succeeded() and (overcome or not job.finished.problem) else "incomplete"
+        return "running" if self.running else "paused" if job.paused else "crashed"
+
+    def status_of(self, lane: Lane) -> LaneStatus:
+        if lane.status != "running" or (self.running and lane.id in self.state.job.lanes):
+            return lane.status
+        return "crashed" if self.status == "crashed" else "waiting"
+
+    def find_lane(self, asked: str) -> Lane:
+        """By name, the latest job's lanes first, or by a prefix of its ID."""
+        current, everyone = self.state.job.lanes.values(), self.state.lanes.values()
+        found = (
+            [lane for lane in current if lane.name == asked]
+            or [lane for lane in everyone if lane.name == asked]
+            or [lane for lane in everyone if asked and lane.id.startswith(asked)]
+        )
+        if not found and not current:
+            raise UserError(f"There is no lane {asked!r}.", hint="This session has only the `parent`.")
+        labelled = {f"{lane.id} ({lane.name})": lane for lane in found}
+        return labelled[only(list(labelled), "lane", asked, [lane.name for lane in current])]

@@ -1,0 +1,82 @@
+"""What a job came to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from oplog import Usage
+from oplog.messages import total
+from orchestrator.record import Record, SessionStatus
+from orchestrator.state import Lane, LaneStatus
+from orchestrator.views.digest import trouble
+
+
+@dataclass(frozen=True)
+class LaneResult:
+    id: str
+    name: str
+    status: LaneStatus
+    op: str
+    """Its last op, or the one that forked it if it has none."""
+    files: list[str]
+    detail: str
+    parent: str
+    usage: Usage
+
+    @classmethod
+    def of(cls, record: Record, lane: Lane) -> "LaneResult":
+        op = lane.log[-1].id if lane.log else lane.forked_at
+        host = lane.host.id if lane.host else ""
+        return cls(
+            lane.id,
+            lane.name,
+            record.status_of(lane),
+            op,
+            lane.files(),
+            trouble(lane),
+            host,
+            total(lane.usages),
+        )
+
+
+@dataclass(frozen=True)
+class Result:
+    session: str
+    op: str
+    status: SessionStatus
+    applied: bool
+    lanes: list[LaneResult]
+    usage: Usage
+    """Of the whole session."""
+    answer: str
+    detail: str
+    """Why the job stopped short, if it did."""
+    files: list[str]
+    check: dict[str, Any] | None
+    """The check that ran on the final tree, or `None` if nothing checked it."""
+    drifted: bool
+    """The user's files had changed, so what was applied is not the tree that was checked."""
+
+    @classmethod
+    def of(cls, record: Record) -> "Result":
+        state, job, checked = record.state, record.state.job, record.final_check()
+        applied = bool(
+            job.applying and not job.mid_apply and not job.applying.undo and not state.undelivered()
+        )
+        stops = (
+            job.paused and record.status == "paused" and job.paused.reason,
+            job.finished and not applied and job.finished.problem,
+            state.parent.ending and state.parent.ending.detail,
+        )
+        return cls(
+            session=state.id,
+            op=state.last_op,
+            status=record.status,
+            applied=applied,
+            lanes=[LaneResult.of(record, lane) for lane in job.lanes.values()],
+            usage=total([usage for lane in state.lanes.values() for usage in lane.usages]),
+            answer=state.parent.answer,
+            detail=next((stop for stop in stops if stop), ""),
+            files=state.parent.work.paths(),
+            check={"command": checked.command, "passed": checked.status == 0} if checked else None,
+            drifted=applied and job.applying is not None and job.applying.drifted,
+        )

@@ -1,0 +1,43 @@
+"""A session that this process is writing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from oplog import Op
+from oplog.writer import Writer, open_log_file
+from orchestrator.observer import Observer
+from orchestrator.record import Project, Record
+
+
+class Session:
+    """The only way to change the state is to log an op, so there is nothing to lose in a crash."""
+
+    def __init__(self, log: Record, writer: Writer, observer: Observer) -> None:
+        self.log = log
+        self.project = log.project
+        self.state = log.state
+        self.contents = log.contents
+        self.observer = observer
+        self._writer = writer
+
+    def record(self, op: Op) -> None:
+        op = self.log.fold(self._writer.append(op, self.state.next_id(op)))
+        self.observer.on_op(self.log, op)
+
+    async def sync(self) -> None:
+        await self._writer.sync()
+
+
+@contextmanager
+def open_session(project: Project, session: str, observer: Observer) -> Iterator[Session]:
+    """Become the writer of a log and fold what it holds. For a new session, that is nothing."""
+    with project.store.owning(session):
+        log = Record(project, session)
+        log.catch_up()
+        if torn := log.reader.path.stat().st_size - log.reader.offset:
+            observer.on_notice(f"The log ended in a torn record. Its {torn} bytes are set aside.")
+        try:
+            with open_log_file(log.reader) as medium:
+                yield Session(log, Writer(medium, log.reader), observer)
+        finally:
+            log.running = False

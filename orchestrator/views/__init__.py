@@ -1,0 +1,1 @@
+"""Reads of the log, put into words."""

@@ -1,0 +1,76 @@
+"""Lanes in brief: what the parent hears of a round, and what the user confirms before it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from textwrap import indent
+
+from oplog import Plan, ops
+from oplog.words import counted, listed
+from orchestrator import prompts
+from orchestrator.state import Lane
+from orchestrator.views.text import clipped, one_line
+
+DIGEST_CHARACTERS_MAX = 8_000
+CHECK_CHARACTERS_MAX = 3_000
+PLAN_LANES_MAX = 40
+
+
+def of_round(lanes: Sequence[Lane], checked: ops.Checked | None) -> str:
+    """Failures first, and bounded however many lanes there are."""
+    tally = ", ".join(f"{count} {status}" for status, count in Counter(lane.status for lane in lanes).items())
+    lines, room = [f"{counted(len(lanes), 'lane')} ended: {tally}."], DIGEST_CHARACTERS_MAX
+    share = max(200, room // len(lanes) - 20)
+    ranked = sorted(lanes, key=lambda lane: (lane.succeeded, lane.status in ("merged", "skipped")))
+    for index, lane in enumerate(ranked):
+        entry = clipped(summary(lane), share)
+        if (room := room - len(entry)) < 0:
+            lines.append(f"{len(ranked) - index} more are not shown.")
+            break
+        lines.append(entry)
+    if checked and checked.status == 0:
+        lines.append(f"The check `{checked.command}` passed on the combined tree.")
+    elif checked:
+        failure = f"The check `{checked.command}` failed on the combined tree ({prompts.exit_status(checked.status)}):"
+        lines += failure, checked.output[-CHECK_CHARACTERS_MAX:]
+    if not all(lane.succeeded for lane in lanes):
+        lines.append(
+            "Work that did not merge is not in your files. Use inspect, and fanout to continue a lane."
+        )
+    return "\n".join(lines)
+
+
+def summary(lane: Lane) -> str:
+    files = f" Files: {listed(lane.files(), 8)}." if lane.files() else ""
+    said = lane.answer or (lane.ran.output[-500:] if lane.ran and lane.ran.status else "")
+    return (
+        f"{lane.name}: {lane.status}. {trouble(lane)}".strip()
+        + files
+        + (f"\n{indent(said.strip(), '  ')}" if said else "")
+    )
+
+
+def trouble(lane: Lane) -> str:
+    """Why a lane's work is not in the result, if it is not."""
+    if lane.merge and lane.merge.conflicts:
+        return (
+            f"It conflicts in {listed([f'{each.path} ({each.reason})' for each in lane.merge.conflicts], 5)}."
+        )
+    if lane.status == "unchanged":
+        return "It changed no file."
+    return lane.ending.detail if lane.ending else ""
+
+
+def of_plan(plan: Plan, check: str | None) -> str:
+    lines = [f"The plan has {counted(len(plan.lanes), 'lane')}:"]
+    for spec in plan.lanes[:PLAN_LANES_MAX]:
+        lines.append(f"  {spec.name}: {one_line(spec.task if spec.run is None else f'$ {spec.run}', 100)}")
+        facts = {
+            "files": listed(spec.files, 4),
+            "after": listed(spec.after),
+            "check": spec.check,
+            "model": spec.model,
+        }
+        lines += (f"      {key}: {value}" for key, value in facts.items() if value)
+    if len(plan.lanes) > PLAN_LANES_MAX:
+        lines.append(f"  and {len(plan.lanes) - PLAN_LANES_MAX} more")
+    return "\n".join([*lines, f"Check: {check or 'none'}"])

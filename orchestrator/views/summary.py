@@ -1,0 +1,140 @@
+"""How a job ended: its lanes, a diffstat, the check, the cost and the next command."""
+
+import os
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from lanes.contents import Contents
+from lanes.diff import line_counts
+from oplog import Change, Usage
+from oplog.words import counted, listed
+from orchestrator.record import Record
+from orchestrator.result import Result
+from orchestrator.views.text import table
+
+ROWS_MAX = 30
+OUTPUT_LINES_MAX = 15
+
+Spell = Callable[[str], str]
+"""Rewrites the `pi` commands in our own words so that they reach this program."""
+
+
+def summarize(record: Record, result: Result, spell: Spell) -> str:
+    sections = [
+        [result.answer.strip()],
+        [*_lanes(record, result), *_untouched(record)],
+        list(diffstat(record.state.parent.work.changes(), record.contents)),
+        [*_verdict(record, result, spell), f"Cost: {cost(result.usage)}", spell(_next_step(record, result))],
+    ]
+    return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in sections)))
+
+
+def cost(usage: Usage) -> str:
+    if not usage.input and not usage.output:
+        return "no model was used."
+    price = "price unknown" if usage.usd is None else f"${usage.usd:,.2f}"
+    return f"{usage.input:,} tokens in ({usage.cached:,} cached), {usage.output:,} out; {price}."
+
+
+def diffstat(changes: Sequence[Change], contents: Contents) -> Iterator[str]:
+    if not changes:
+        return
+    counts = {change.path: line_counts(change, contents) for change in changes}
+    # Deletions first, so that a long list cannot hide one.
+    shown = sorted(changes, key=lambda change: change.after is not None)[:ROWS_MAX]
+    notes = {"deleted": "deleted", "added": "new", "modified": ""}
+    yield from table(
+        [(f" {each.path}", "+{} -{}".format(*counts[each.path]), notes[each.verb]) for each in shown]
+    )
+    if len(changes) > ROWS_MAX:
+        yield f" and {len(changes) - ROWS_MAX:,} more"
+    added, removed = (sum(column) for column in zip(*counts.values(), strict=True))
+    deleted = sum(change.after is None for change in changes)
+    yield f" {counted(len(changes), 'file')} changed{f' ({deleted:,} deleted)' * bool(deleted)}, +{added:,} -{removed:,}"
+
+
+def missing(result: Result) -> list[str]:
+    """The lanes whose work is not in the result."""
+    lacking = [lane for lane in result.lanes if lane.status not in ("merged", "unchanged")]
+    rows = [(f"  {lane.name}", lane.status, lane.detail) for lane in lacking[:ROWS_MAX]]
+    return [*table(rows), *([f"  and {len(lacking) - ROWS_MAX:,} more"] if len(lacking) > ROWS_MAX else [])]
+
+
+def drift_warning(result: Result) -> str:
+    warning = "Your files changed during the run and were merged in, so the result is no longer the tree that was checked."
+    if result.drifted and not result.check:
+        return "Your files changed during the run, and were merged with the result."
+    return warning * result.drifted
+
+
+def _lanes(record: Record, result: Result) -> Iterator[str]:
+    if result.lanes:
+        tally = Counter(lane.status for lane in result.lanes)
+        yield f"{counted(len(result.lanes), 'lane')}: {', '.join(f'{n:,} {status}' for status, n in tally.items())}."
+        yield from missing(result)
+    failed = next(
+        (lane for lane in record.state.job.lanes.values() if lane.ran and lane.ran.status != 0), None
+    )
+    if failed and failed.ran and failed.ran.output:
+        yield f"The command of {failed.name} ended with:"
+        yield from (f"  {line}" for line in failed.ran.output.split("\n")[-OUTPUT_LINES_MAX:])
+
+
+def _untouched(record: Record) -> Iterator[str]:
+    """Files that a lane was given by name and left as they were: the ones that a sweep may have missed."""
+    left = []
+    for lane in record.state.job.lanes.values():
+        changed = set(lane.files())
+        left += [
+            path for path in lane.spec.files if lane.succeeded and path not in changed and lane.tree.get(path)
+        ]
+    if left:
+        yield f"{counted(len(left), 'matched file')} stayed unchanged: {listed(sorted(left), ROWS_MAX)}."
+
+
+def _verdict(record: Record, result: Result, spell: Spell) -> Iterator[str]:
+    job = record.state.job
+    if result.check and result.check["passed"]:
+        yield f"The check passed: {result.check['command']}"
+    elif result.files and not result.check:
+        yield (
+            "Unchecked: the check has not run on this tree."
+            if job.check
+            else "Unchecked: no --check was given."
+        )
+    yield spell(result.detail)
+    yield drift_warning(result)
+    if job.started.plan_file and result.status == "done":
+        yield f"Wrote {_plan_name(record)}."
+    elif result.applied:
+        yield "Applied to your working tree, as uncommitted changes."
+    else:
+        yield "Not applied." if result.files else "No file was changed."
+
+
+def _next_step(record: Record, result: Result) -> str:
+    job, session = record.state.job, f"--session {result.session}"
+    if result.status in ("paused", "crashed"):
+        return f"Next: `pi replay {result.op}` goes on from here."
+    steps = []
+    if trouble := [lane for lane in result.lanes if lane.status not in ("merged", "unchanged")]:
+        steps.append(f"`pi lanes inspect {shlex.quote(trouble[0].name)}` shows what happened")
+    if trouble or record.state.parent.cut_short:
+        steps.append(f"`pi replay {result.op}` tries again")
+    elif job.started.plan_file:
+        steps.append(f"read it, then run `pi plan --fanout --from {shlex.quote(_plan_name(record))}`")
+    if result.applied:
+        steps.append("`git diff` shows the change, and `pi undo` takes it back")
+    elif result.files:
+        steps.append(
+            f"`pi apply {session}` takes {'the result' if result.status == 'done' else 'what there is'}"
+        )
+    return f"Next: {'; '.join(steps)}." if steps else ""
+
+
+def _plan_name(record: Record) -> str:
+    project = record.project
+    return os.path.relpath(
+        project.repository.root / (record.state.job.started.plan_file or ""), project.directory
+    )

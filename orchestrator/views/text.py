@@ -1,0 +1,28 @@
+"""Text from models, files and commands stays text."""
+
+import re
+from collections.abc import Sequence
+
+from oplog.values import storable
+
+# Control characters but tab and line feed, and the marks that reorder a line.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def safe(text: str) -> str:
+    """With nothing that a terminal would act on."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], storable(text).replace("\r\n", "\n"))
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def one_line(text: str, most: int) -> str:
+    return clipped(" ".join(text[: most * 4].split()), most)
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[safe(cell).replace("\n", "\\n") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

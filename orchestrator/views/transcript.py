@@ -1,0 +1,86 @@
+"""What each op says, in words."""
+
+from dataclasses import dataclass
+from textwrap import indent
+
+import orjson
+
+from oplog import Change, Op, ToolCall, ops
+from oplog.words import counted, listed
+from orchestrator.prompts import exit_status
+from orchestrator.state import Lane
+from orchestrator.views.text import one_line
+
+
+@dataclass(frozen=True, slots=True)
+class Told:
+    headline: str
+    body: str = ""
+
+
+def for_model(lane: Lane) -> str:
+    """Without asides or times, so that equal runs show their parents equal text."""
+    told = ((op, tell(op)) for op in lane.log if not op.aside)
+    return "\n".join(f"[{op.kind}] {each.headline}\n{indent(each.body, '  ')}".rstrip() for op, each in told)
+
+
+def call_in_brief(call: ToolCall) -> str:
+    try:
+        arguments = orjson.loads(call.arguments)
+    except orjson.JSONDecodeError:
+        return call.name
+    values = arguments.values() if isinstance(arguments, dict) else ()
+    subject = next((arguments[key] for key in ("path", "command", "lane") if values and key in arguments), "")
+    return one_line(f"{call.name} {subject}", 80)
+
+
+def tell(op: Op) -> Told:
+    match op:
+        case ops.Started():
+            return Told(f"{op.job}: {one_line(op.goal, 100)}", op.prompt or "")
+        case ops.Prompted():
+            return Told(op.cause, op.text)
+        case ops.Replied(reply=reply):
+            calls = (f"→ {call.name} {call.arguments}" for call in reply.calls)
+            parts = [reply.reasoning and f"(thinking) {reply.reasoning}", reply.text, *calls]
+            headline = listed([call_in_brief(call) for call in reply.calls], 4) or one_line(reply.text, 80)
+            return Told(
+                headline if reply.stop == "end" else f"stopped by {reply.stop}",
+                "\n".join(filter(None, parts)),
+            )
+        case ops.Performed():
+            return Told(f"{op.tool}{' (error)' * op.result.error}{_changed(op.changes)}", op.result.text)
+        case ops.Ran():
+            return Told(exit_status(op.status) + _changed(op.changes), op.output)
+        case ops.Planned():
+            return Told(
+                f"{'retry' if op.retry else 'lanes'}: {listed([spec.name for spec in op.plan.lanes])}"
+            )
+        case ops.Forked():
+            return Told(f"after lane {op.onto}" if op.onto else "from the parent's tree", op.prompt or "")
+        case ops.Ended():
+            return Told(f"{op.reason}{': ' * bool(op.detail)}{op.detail}")
+        case ops.Merged() if op.conflicts:
+            reasons = "\n".join(f"{conflict.path}: {conflict.reason}" for conflict in op.conflicts)
+            return Told(counted(len(op.conflicts), "conflict"), reasons)
+        case ops.Merged():
+            return Told(counted(len(op.changes), "file") + _changed(op.changes))
+        case ops.Checked():
+            return Told(
+                f"{one_line(op.command, 80)}: {'passed' if op.status == 0 else exit_status(op.status)}",
+                op.output,
+            )
+        case ops.Applying():
+            return Told(f"{'undo, ' * op.undo}{counted(len(op.writes), 'file')}{_changed(op.writes)}")
+        case ops.Finished():
+            return Told(op.problem or "")
+        case ops.Retried():
+            return Told(f"in {op.wait_s:g} s, after: {op.fault}")
+        case ops.Paused():
+            return Told(op.reason)
+        case _:
+            return Told("")
+
+
+def _changed(changes: tuple[Change, ...]) -> str:
+    return f": {listed([change.path for change in changes], 5)}" if changes else ""

@@ -1,0 +1,136 @@
+"""The user's files: merging changes with them, and writing the result."""
+
+import os
+import stat
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from lanes.contents import Contents
+from lanes.disk import TooLarge, read_file
+from lanes.tree import Base, File, Tree, parents
+from oplog import Change, Conflict, Entry, content_id
+from oplog.blobs import WRITERS_MAX
+from oplog.disk import sync_file, sync_path, writing_to
+
+
+async def with_ignored(root: Path, base: Base, changes: Sequence[Change], contents: Contents) -> Tree:
+    """A snapshot of the user's files, completed with what is on disk at the paths that `changes` touch."""
+    gone = {change.path.casefold(): change.path for change in changes if change.after is None}
+    found, kept = [], []
+    for path in (change.path for change in changes if change.path not in base.files):
+        # Where the file system ignores case, a renamed file also answers to its new name.
+        renamed = gone.get(path.casefold(), path) != path and gone[path.casefold()] in base.files
+        try:
+            file = None if renamed else read_file(root, path)
+        except (TooLarge, PermissionError):
+            file = File("file", b"\0 cannot be read, so it merges with nothing")
+        kept += [file.content] if file else []
+        found.append(Change(path=path, after=Entry(file.mode, content_id(file.content)) if file else None))
+    await contents.keep(*kept)
+    return Tree(base).apply(found)
+
+
+def obstacles(root: Path, writes: Sequence[Change]) -> list[Conflict]:
+    """What is in the way of new files that no snapshot shows: ignored files, links and the like."""
+    gone = {change.path for change in writes if change.after is None}
+    found = []
+    for path in (change.path for change in writes if change.after and not change.before):
+        for directory in parents(path):
+            place = root / directory
+            if directory not in gone and (place.is_symlink() or (place.exists() and not place.is_dir())):
+                found.append(Conflict(path=path, reason=f"{directory} is not a directory"))
+        if (root / path).is_dir() and not (root / path).is_symlink():
+            inside = (place for place in (root / path).rglob("*") if place.is_symlink() or not place.is_dir())
+            if any(str(place.relative_to(root)) not in gone for place in inside):
+                found.append(Conflict(path=path, reason="a directory with other files is in its place"))
+    return found
+
+
+def write_all(root: Path, writes: Sequence[Change], files: Sequence[File | None]) -> list[Conflict]:
+    """Draft every file before touching any, so that a full disk or a late edit changes nothing."""
+    drafts = {change.path: _draft_path(root, change.path) for change in writes if change.after}
+    try:
+        with writing_to(root):
+            with ThreadPoolExecutor(WRITERS_MAX) as writers:
+                wanted = zip(writes, files, strict=True)
+                work = [
+                    writers.submit(_draft, drafts[each.path], root / each.path, file)
+                    for each, file in wanted
+                    if file
+                ]
+            for draft in work:
+                draft.result()
+            if late := [change.path for change in writes if _edited_since(root, change)]:
+                return [
+                    Conflict(path=path, reason="it changed while the result was being written")
+                    for path in late
+                ]
+            _swap_in(root, writes, drafts)
+            return []
+    finally:
+        for draft_path in drafts.values():
+            with suppress(OSError):
+                draft_path.unlink()
+
+
+def _swap_in(root: Path, writes: Sequence[Change], drafts: dict[str, Path]) -> None:
+    for change in writes:
+        if change.after is None:
+            (root / change.path).unlink()
+    for path, draft in drafts.items():
+        place = root / path
+        if place.is_dir() and not place.is_symlink():
+            for empty in (*sorted(place.rglob("*"), reverse=True), place):
+                empty.rmdir()
+        place.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(place)
+    emptied = {directory for change in writes if change.after is None for directory in parents(change.path)}
+    for directory in sorted(emptied, reverse=True):
+        if root / directory != Path.cwd():
+            with suppress(OSError):
+                (root / directory).rmdir()
+    for directory in {"", *(directory for change in writes for directory in parents(change.path))}:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            sync_path(root / directory)
+
+
+def _draft_path(root: Path, path: str) -> Path:
+    """Near its place, for an atomic rename. Its name is derived, so a retry reuses what a crash left."""
+    usable = (
+        name for name in parents(path) if (root / name).is_dir() and (root / name).resolve() == root / name
+    )
+    return root / next(usable, "") / f".pi-draft-{content_id(os.fsencode(path))[:16]}"
+
+
+def _draft(draft: Path, place: Path, file: File) -> None:
+    draft.unlink(missing_ok=True)
+    if file.mode == "link":
+        draft.symlink_to(os.fsdecode(file.content))
+        return
+    with open(
+        os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if file.mode == "exec" else 0o666), "wb"
+    ) as out:
+        if place.is_file() and not place.is_symlink():
+            old = place.stat()
+            with suppress(PermissionError):
+                os.fchown(out.fileno(), old.st_uid, old.st_gid)
+            os.fchmod(out.fileno(), _permissions(stat.S_IMODE(old.st_mode), executable=file.mode == "exec"))
+        out.write(file.content)
+        out.flush()
+        sync_file(out.fileno())
+
+
+def _permissions(old: int, *, executable: bool) -> int:
+    """As they were, unless the executable bit has changed. Then whoever may read it may run it."""
+    if bool(old & stat.S_IXUSR) == executable:
+        return old
+    return old | (old & 0o444) >> 2 if executable else old & ~0o111
+
+
+def _edited_since(root: Path, change: Change) -> bool:
+    if change.before is None:
+        return False
+    file = read_file(root, change.path)
+    return file is None or content_id(file.content) != change.before.oid
