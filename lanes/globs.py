@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import accumulate
 
 from lanes.tree import parents
 
 _WILDCARD = re.compile(r"[*?\[{]")
-_TOKEN = re.compile(r"\*\*/|\*\*|[*?{},]|\[[!^]?[^\]/]+\]|.", re.DOTALL)
-_MEANING = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_TOKEN = re.compile(r"(?:\*\*+/)+|\*+|[?{},]|\[[!^]?[^\]/]+\]|.", re.DOTALL)
+_MEANING = {"*": "[^/]*", "?": "[^/]"}
 
 
 def is_literal(glob: str) -> bool:
@@ -17,13 +18,12 @@ def is_literal(glob: str) -> bool:
 class Globs:
     """Relative to the root. `*` does not cross `/`, `**` does, and `{a,b}` is either.
 
-    A glob that names a path in `existing`, such as `[id].tsx`, means only that path. One without
-    wildcards also covers everything below it.
+    A glob that names a path in `existing`, such as `[id].tsx`, means only that path. One that
+    ends in a plain name or in `/`, such as `src` or `**/tests`, also covers everything below it.
     """
 
     def __init__(self, globs: Iterable[str], existing: Collection[str] = ()) -> None:
-        cleaned = [glob.removeprefix("./").strip("/") for glob in globs]
-        cleaned = ["**" if glob in ("", ".") else glob for glob in cleaned]
+        cleaned = list(map(_cleaned, globs))
         # A pattern also names itself: `app/[id]/page.tsx` may be a file that is yet to be written.
         self.named = frozenset(cleaned)
         self.patterns = [glob for glob in cleaned if glob not in existing and not is_literal(glob)]
@@ -37,21 +37,30 @@ class Globs:
         )
 
 
+def _cleaned(glob: str) -> str:
+    parts = [part for part in glob.split("/") if part not in ("", ".")]
+    if not parts or (glob.endswith("/") and "*" in parts[-1]):
+        parts.append("**")
+    return "/".join(parts)
+
+
 def _translate(glob: str) -> str:
-    balanced = re.fullmatch(r"[^{}]*(\{[^{}]*\}[^{}]*)*", glob) is not None
-    pieces, in_braces = [], False
-    for token in _TOKEN.findall(glob):
-        if balanced and token in "{}":
-            in_braces = token == "{"
-            pieces.append("(?:" if in_braces else ")")
-        elif token == "," and in_braces:
-            pieces.append("|")
+    tokens = _TOKEN.findall(glob)
+    depths = list(accumulate((token == "{") - (token == "}") for token in tokens))
+    balanced = min(depths) >= 0 == depths[-1]
+    pieces = []
+    for token, depth in zip(tokens, depths, strict=True):
+        if balanced and (token in "{}" or (token == "," and depth)):
+            pieces.append({"{": "(?:", ",": "|", "}": ")"}[token])
+        elif token.startswith("**"):
+            pieces.append("(?:[^/]+/)*" if token.endswith("/") else ".*")
         elif token.startswith("[") and len(token) > 1:
             # Frameworks name directories `[id]`, so a class may also stand for itself.
             pieces.append(f"(?:{re.escape(token)}|{_character_class(token[1:-1])})")
         else:
             pieces.append(_MEANING.get(token) or re.escape(token))
-    return f"(?:{''.join(pieces)})"
+    below = "" if re.search(r"[*?][^/]*$", glob) else "(?:/.*)?"
+    return f"(?:{''.join(pieces)}{below})"
 
 
 def _character_class(body: str) -> str:

@@ -46,7 +46,8 @@ def expand_files(template: str, paths: Sequence[str]) -> str:
 
 def _with_variables(template: str) -> str:
     """Each placeholder gives way to the expansion that suits the quotes it stands in."""
-    pieces, position, opened = [], 0, [""]
+    pieces: list[str] = []
+    position, opened = 0, [""]
     while True:
         quote = opened[-1] if opened[-1] in _TOKENS else ""
         if not (token := _TOKENS[quote].search(template, position)):

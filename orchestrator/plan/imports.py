@@ -41,10 +41,10 @@ class _Files:
         candidates = ((stem + ending).removeprefix("./") for ending in endings)
         return next((path for path in candidates if path in self.paths), None)
 
-    def near(self, importer: str, stem: str, endings: Collection[str] = ("",)) -> str | None:
+    def near(self, importer: str, stem: str, endings: Iterable[str] = ("",)) -> str | None:
         """Below a directory that holds the importer or, failing that, the only path that ends so."""
         for tail in (stem + ending for ending in endings):
-            if len(matches := self._by_tail.get(tail, ())) == 1:
+            if len(matches := self._by_tail.get(tail, [])) == 1:
                 return matches[0]
             for root in (*parents(importer), ".") if matches else ():
                 if found := self.first(f"{root}/{tail}"):

@@ -10,7 +10,9 @@ from orchestrator.plan.markdown import in_quotes
 
 MAP_CHARACTERS_MAX = 4000
 KINDS_SHOWN_MAX = 3
-TOP_ENTRIES_MAX = 60
+NAMES_SHOWN_MAX = 40
+CHILDREN_SHOWN = (60, 12)
+"""How many of a directory's largest children to show, tried in turn."""
 
 
 @dataclass(slots=True)
@@ -75,16 +77,16 @@ def _openings(path: str, directories: dict[str, _Directory]) -> Iterator[dict[st
     """The lines that could replace a directory's one, most detailed first."""
     directory = directories[path]
     children = sorted(directory.children, key=lambda child: -directories[child].kinds.total())
-    shown, hidden = children[:TOP_ENTRIES_MAX], children[TOP_ENTRIES_MAX:]
-    below = {child: _summed(child, directories[child].kinds, deep=True) for child in shown}
-    more = f" and {len(hidden):,} more directories" if hidden else ""
-    if not (directory.names or hidden):
-        yield below
-        return
-    if 0 < len(directory.names) <= TOP_ENTRIES_MAX:
-        yield below | {path: _named(path, directory) + more}
-    if below:
-        yield below | {path: _summed(path, Counter(map(_kind, directory.names)), deep=False) + more}
+    own = [_summed(path, Counter(map(_kind, directory.names)), deep=False)] if children else []
+    if 0 < len(directory.names) <= NAMES_SHOWN_MAX:
+        own.insert(0, _named(path, directory))
+    for count in CHILDREN_SHOWN:
+        below = {child: _summed(child, directories[child].kinds, deep=True) for child in children[:count]}
+        more = f" and {len(children) - count:,} more directories" if len(children) > count else ""
+        if directory.names or more:
+            yield from (below | {path: line + more} for line in own)
+        else:
+            yield below
 
 
 def _named(path: str, directory: _Directory) -> str:
