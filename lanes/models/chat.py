@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from lanes.models.chat_stream import ChatAssembly, is_json
+from lanes.models.chat_stream import ChatAssembly, is_json_object
 from lanes.models.interface import Request
 from oplog import Message, Preamble, Prompt, Reply, ToolCall, ToolResult, storable
 
@@ -53,7 +53,7 @@ def _assistant(reply: Reply, model: str) -> dict[str, Any]:
 
 def _call(call: ToolCall) -> dict[str, Any]:
     arguments = call.arguments
-    if not is_json(arguments):
+    if not is_json_object(arguments):
         # Servers that fill a chat template parse past calls, and would refuse every later request.
         arguments = orjson.dumps({"invalid_json": arguments}).decode()
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}

@@ -22,12 +22,11 @@ _CUT_OFF: dict[str, Literal["length", "refusal"]] = {
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
-def is_json(text: str) -> bool:
+def is_json_object(text: str) -> bool:
     try:
-        orjson.loads(text)
+        return isinstance(orjson.loads(text), dict)
     except orjson.JSONDecodeError:
         return False
-    return True
 
 
 class ChatAssembly:
@@ -131,7 +130,9 @@ class _Reasoning:
         """A block of text streams in pieces, but its signature covers the whole."""
         body = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
         last = self._details[-1] if self._details else {}
-        if body and all(last.get(key) == piece.get(key) for key in ("type", "index")):
+        alike = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+        # Blocks may all have index 0, so text after a signature begins the next.
+        if body and alike and not (last.get("signature") and piece.get(body)):
             joined = (last.get(body) or "") + (piece.get(body) or "")
             last |= {key: value for key, value in piece.items() if value} | {body: joined}
         else:
@@ -193,4 +194,4 @@ def _begins_another(draft: _Draft, call_id: str, name: str, arguments: str) -> b
         return False
     if name != draft.name or (call_id and draft.id and call_id != draft.id):
         return True
-    return arguments.startswith("{") and is_json("".join(draft.arguments))
+    return arguments.startswith("{") and is_json_object("".join(draft.arguments))

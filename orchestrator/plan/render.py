@@ -1,5 +1,6 @@
 """Writing PLAN.md. Each value takes the plainest form that the reader gives back unchanged."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from oplog import LaneSpec
@@ -75,7 +76,8 @@ def _inline_forms(text: str) -> Iterator[str]:
 
 
 def _is_legible(text: str) -> bool:
-    return text.replace("\n", "").replace("\t", "").isprintable()
+    """Whether a file can hold `text` as it is: no control character but tab and newline, no stray byte."""
+    return not re.search(r"[\0-\x08\x0b-\x1f\x7f\ud800-\udfff]", text)
 
 
 def _read(text: str, keys: Sequence[str] = LANE_KEYS) -> Section:

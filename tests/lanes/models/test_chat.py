@@ -114,3 +114,13 @@ async def test_the_request_holds_what_the_protocol_needs_and_no_more(server, mon
         ],
         "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}],
     }
+
+
+async def test_signed_blocks_stay_apart_though_they_share_an_index(server):
+    block = {"type": "reasoning.text", "index": 0}
+    parts = [{"text": "a"}, {"text": "b"}, {"signature": "1"}, {"text": "c"}, {"signature": "2"}]
+    server.script(Answer([*(delta(reasoning_details=[block | part]) for part in parts), delta("stop"), DONE]))
+    assert (await ask()).reply.native["reasoning_details"] == [
+        block | {"text": "ab", "signature": "1"},
+        block | {"text": "c", "signature": "2"},
+    ]
