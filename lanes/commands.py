@@ -1,10 +1,12 @@
 """Running a command on a lane's tree, with a result that is fit to log and to show to a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from lanes.redaction import gains_placeholder, placeholder_objection
 from lanes.runtime import Runtime
 from lanes.state import LaneState
-from lanes.tree import is_git_directory
+from lanes.tree import File, is_git_directory
 from lanes.workspace import Command
 from oplog import Change
 
@@ -19,6 +21,7 @@ class Completed:
     status: int | None
     changes: tuple[Change, ...]
     seconds: float
+    rolled_back: bool
 
 
 async def run_command(
@@ -26,17 +29,35 @@ async def run_command(
 ) -> Completed:
     await runtime.journal.sync()
     ran = await runtime.workspace.run(lane.id, lane.tree, command)
+    for note in ran.notes:
+        runtime.on_notice(note)
     files = {
         path: file for path, file in ran.files.items() if not any(map(is_git_directory, path.split("/")))
     }
+    objection = _objection(runtime, lane, files) if keep_changes else None
     versions = {path: (lane.tree.get(path), file) for path, file in files.items()}
-    changes = await runtime.contents.store(versions) if keep_changes else ()
-    notes = [*ran.notes]
-    if files and runtime.read_only:
-        notes.append("This job is read-only, so the command's changes were not kept.")
-    output = await _bounded(runtime, ran.output.decode(errors="replace"))
-    lines = [output.rstrip("\n")] * bool(output) + [f"[{note}]" for note in notes]
-    return Completed("\n".join(lines), ran.status, changes, round(ran.seconds, 3))
+    changes = await runtime.contents.store(versions) if keep_changes and not objection else ()
+    output = await _bounded(runtime, runtime.redact(ran.output.decode(errors="replace")))
+    lines = [
+        output.rstrip("\n"),
+        *(f"[{note}]" for note in ran.notes),
+        objection and f"[Rolled back: {objection}]",
+    ]
+    return Completed(
+        "\n".join(filter(None, lines)), ran.status, changes, round(ran.seconds, 3), bool(objection)
+    )
+
+
+def _objection(runtime: Runtime, lane: LaneState, files: Mapping[str, File | None]) -> str | None:
+    """Why a command's changes cannot stand. They stand or fall together."""
+    for path, file in files.items():
+        if objection := runtime.objection(lane, path):
+            return objection
+        if file and gains_placeholder(b"", file.content):
+            before = lane.tree.get(path)
+            if gains_placeholder(runtime.contents.read(before.oid) if before else b"", file.content):
+                return placeholder_objection(path)
+    return None
 
 
 async def _bounded(runtime: Runtime, output: str) -> str:

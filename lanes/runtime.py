@@ -1,12 +1,14 @@
 """What a lane works with. The orchestrator supplies it, and all of a job's lanes share it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from lanes.contents import Contents
 from lanes.git.ignored import IgnoredFiles
 from lanes.models import Model
+from lanes.redaction import Redactor
+from lanes.state import LaneState
 from lanes.workspace import Workspace
 from oplog import Op, Preamble, Settings
 
@@ -32,6 +34,11 @@ class Runtime:
     contents: Contents
     ignored: IgnoredFiles
     workspace: Workspace
-    read_only: bool
+    redact: Redactor
+    objection: Callable[[LaneState, str], str | None]
+    """Why a lane may not change a path, if it may not."""
+    permit: Callable[[str, str], Awaitable[None]]
+    """Called with a lane's ID and a command. Raises `UserError` unless it may run."""
+    on_notice: Callable[[str], None]
     on_text: Callable[[str, str], None]
     """Called with a lane's ID and a piece of the reply that it is receiving."""

@@ -87,6 +87,7 @@ class Ran(BaseOp):
     kind: Literal["ran"] = "ran"
     output: Text
     status: int | None
+    rolled_back: bool = False
     changes: tuple[Change, ...] = ()
     seconds: float = 0
 

@@ -134,6 +134,7 @@ class Pi:
         settings = config.amend(job.settings, self._overrides)
         if settings.model and not job.mid_apply:
             jobs.require_model(settings)
+        session.learn_secrets(job.base)
         session.record(ops.Resumed(lane=parent.id, settings=settings if settings != job.settings else None))
         if not job.mid_apply and (retry := retry_round(session)):
             session.record(retry)

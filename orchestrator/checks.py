@@ -45,6 +45,7 @@ async def _check(runtime: Runtime, lane: Lane, check: str, place: LaneState, com
     # No timeout, and never twice on one tree: real suites take half an hour.
     tree = lane.tree.id
     if (check, tree) not in lane.checks:
+        await runtime.permit(lane.id, check)
         done = await run_command(
             runtime, place, replace(command, script=script_for(lane, check)), keep_changes=False
         )

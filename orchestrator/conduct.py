@@ -7,6 +7,7 @@ import trio
 from lanes.models import open_models
 from lanes.workspace import open_workspace
 from oplog import PiError, Plan, StorageError, UserError, ops
+from oplog.words import listed
 from orchestrator import apply, plan_files
 from orchestrator.engine import Engine
 from orchestrator.session import Session
@@ -60,8 +61,12 @@ async def _deliver(session: Session) -> ops.Finished:
         await session.sync()
         return ops.Finished(lane=parent.id, wrote=plan_files.write(session.log))
     if session.log.succeeded() and job.settings.apply:
+        changes = session.state.undelivered()
+        action = f"The result is ready to apply, to {listed([change.path for change in changes])}."
+        if changes and job.settings.mode == "confirm" and not await session.observer.confirm(action):
+            return ops.Finished(lane=parent.id, problem="Applying the result was not confirmed.")
         try:
-            await apply.deliver(session, session.state.undelivered())
+            await apply.deliver(session, changes)
         except apply.ApplyRefused as refusal:
             return ops.Finished(lane=parent.id, problem=f"{refusal.message} {refusal.hint}")
     return ops.Finished(lane=parent.id)

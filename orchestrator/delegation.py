@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt
 
 from lanes.diff import patch
 from lanes.models import check_model
+from lanes.redaction import Redactor
 from lanes.tools import Arguments, Refusal
 from lanes.tools.paging import page
 from lanes.tools.tool import Signature
@@ -52,7 +53,7 @@ class Inspect(Arguments):
     search: str | None = Field(None, description="Show only lines with this text")
     offset: NonNegativeInt | None = Field(None, description="First line")
 
-    def look(self, record: Record, host: Lane) -> str:
+    def look(self, record: Record, host: Lane, redact: Redactor) -> str:
         named = (lane for lane in host.children.values() if lane.id == self.lane)
         lane = host.children.get(self.lane) or next(named, None)
         if lane is None:
@@ -65,7 +66,7 @@ class Inspect(Arguments):
             case "transcript":
                 text = transcript.for_model(lane)
             case _:
-                text = patch(lane.all_work(), record.contents).decode(errors="replace")
+                text = redact(patch(lane.all_work(), record.contents).decode(errors="replace"))
         if self.search:
             numbered = enumerate(text.split("\n"), 1)
             text = "\n".join(

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cache
 
 import trio
 
@@ -18,6 +19,7 @@ from oplog import ops
 from orchestrator import checks, prompts
 from orchestrator.delegation import FANOUT, INSPECT, Fanout, Inspect
 from orchestrator.gate import Gate
+from orchestrator.permissions import Permissions
 from orchestrator.schedule import RoundRunner
 from orchestrator.session import Session
 from orchestrator.state import Lane
@@ -42,6 +44,7 @@ class Engine:
         self._slots = trio.CapacityLimiter(settings.jobs)
         self._scope = trio.CancelScope()
         self._pause: Pause | None = None
+        permissions = Permissions(session)
         offered = {spec.name for spec in session.state.preamble.tools}
         tools = (*BASIC_TOOLS, Tool(FANOUT, self._fanout), Tool(INSPECT, self._inspect))
         self._runtime = Runtime(
@@ -53,7 +56,10 @@ class Engine:
             contents=session.contents,
             ignored=IgnoredFiles(session.project.repository, SecretFiles(settings.sandbox.expose)),
             workspace=workspace,
-            read_only=self._job.started.job == "plan" or settings.mode == "read-only",
+            redact=session.redact,
+            objection=permissions.objection,
+            permit=permissions.for_command,
+            on_notice=cache(session.observer.on_notice),
             on_text=session.observer.on_text,
         )
 
@@ -113,18 +119,24 @@ class Engine:
 
     async def _run_command(self, lane: Lane, template: str) -> ops.Ended:
         if lane.ran is None:
+            await self._runtime.permit(lane.id, template)
             command = Command(checks.script_for(lane, template), self._settings.deadline_s)
-            done = await run_command(self._runtime, lane, command, keep_changes=not self._runtime.read_only)
+            done = await run_command(self._runtime, lane, command, keep_changes=True)
             self._session.record(
                 ops.Ran(
                     lane=lane.id,
                     output=done.output,
                     status=done.status,
+                    rolled_back=done.rolled_back,
                     changes=done.changes,
                     seconds=done.seconds,
                 )
             )
         assert lane.ran
+        if lane.ran.rolled_back:
+            return ops.Ended(
+                lane=lane.id, reason="error", detail=lane.ran.output.rpartition("\n")[2].strip("[]")
+            )
         if lane.ran.status == 0:
             return await self._ending_by_check(lane, self._check_lane)
         detail = f"Its command failed ({prompts.exit_status(lane.ran.status)})."
@@ -180,7 +192,7 @@ class Engine:
                 await self._slots.acquire_on_behalf_of(host)
 
     async def _inspect(self, _: Runtime, caller: LaneState, arguments: Inspect) -> Outcome:
-        return Outcome(arguments.look(self._session.log, self._state.lanes[caller.id]))
+        return Outcome(arguments.look(self._session.log, self._state.lanes[caller.id], self._session.redact))
 
 
 Check = Callable[[Lane], Awaitable[ops.Checked | None]]

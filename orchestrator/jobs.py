@@ -64,6 +64,8 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
     with open_session(
         project, order.session or project.store.create(base.id, order.goal), observer
     ) as session:
+        session.learn_secrets(found.base)
+        session.log.bases[base.id] = found.base
         state, preamble = session.state, _preamble(order.job)
         if state.jobs and state.job.mid_apply:
             raise UserError(

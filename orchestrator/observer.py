@@ -5,7 +5,7 @@ from orchestrator.record import Record
 
 
 class Observer:
-    """Override what you need. As it stands, it shows nothing and lets every plan go ahead."""
+    """Override what you need. As it stands, it shows nothing and confirms nothing but plans."""
 
     def on_op(self, record: Record, op: Op) -> None:
         """`op` has been logged, and `record` already reflects it."""
@@ -21,3 +21,7 @@ class Observer:
 
     async def confirm_plan(self, description: str) -> bool:
         return True
+
+    async def confirm(self, action: str) -> bool:
+        """Asked in `confirm` mode, and about a model's commands where there is no sandbox."""
+        return False

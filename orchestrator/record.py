@@ -1,13 +1,13 @@
 """A project's sessions, read from their logs."""
 
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from lanes.contents import Contents
 from lanes.git.repository import Repository
 from lanes.git.snapshot import load_base
-from oplog import Op, Store, UserError, ops
+from lanes.tree import Base
+from oplog import Op, Snapshot, Store, UserError, ops
 from oplog.store import only
 from orchestrator.state import Lane, LaneStatus, SessionState
 
@@ -36,7 +36,8 @@ class Record:
         self.project = project
         self.reader = project.store.read(session)
         self.contents = Contents(project.repository.objects_dir, project.store.blobs)
-        self.state = SessionState(session, partial(load_base, project.repository, project.store.blobs))
+        self.state = SessionState(session, self._base)
+        self.bases: dict[str, Base] = {}
         self.running = False
 
     def catch_up(self) -> list[Op]:
@@ -49,6 +50,11 @@ class Record:
             self.contents.learn(op.__dict__.get(field, ()))
         self.state.fold(op)
         return op
+
+    def _base(self, snapshot: Snapshot) -> Base:
+        return self.bases.setdefault(
+            snapshot.id, load_base(self.project.repository, self.project.store.blobs, snapshot)
+        )
 
     def final_check(self) -> ops.Checked | None:
         """The job's check, if it has run on the tree as it now is."""

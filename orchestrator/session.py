@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from oplog import Op
+from lanes.redaction import Redactor, known_secrets
+from lanes.tree import Base
+from oplog import Op, ops
 from oplog.writer import Writer, open_log_file
 from orchestrator.observer import Observer
 from orchestrator.record import Project, Record
@@ -18,14 +20,30 @@ class Session:
         self.state = log.state
         self.contents = log.contents
         self.observer = observer
+        self.redact = Redactor()
         self._writer = writer
 
     def record(self, op: Op) -> None:
-        op = self.log.fold(self._writer.append(op, self.state.next_id(op)))
+        op = self.log.fold(self._writer.append(self._redacted(op), self.state.next_id(op)))
         self.observer.on_op(self.log, op)
+
+    def learn_secrets(self, base: Base) -> None:
+        self.redact = Redactor(known_secrets(self.project.repository.root, base.files_under))
 
     async def sync(self) -> None:
         await self._writer.sync()
+
+    def _redacted(self, op: Op) -> Op:
+        """What a model will read is logged as it is sent. Replies and file contents are kept exactly."""
+        match op:
+            case ops.Performed() if (text := self.redact(op.result.text)) != op.result.text:
+                return op.model_copy(update={"result": op.result.model_copy(update={"text": text})})
+            case ops.Prompted():
+                return op.model_copy(update={"text": self.redact(op.text)})
+            case ops.Started() | ops.Forked() if op.prompt:
+                return op.model_copy(update={"prompt": self.redact(op.prompt)})
+            case _:
+                return op
 
 
 @contextmanager

@@ -18,17 +18,22 @@ class Bash(Arguments):
 async def bash(runtime: Runtime, lane: LaneState, arguments: Bash) -> Outcome:
     if "\0" in arguments.command:
         raise Refusal("A command cannot hold a NUL character.")
+    await runtime.permit(lane.id, arguments.command)
     settings = runtime.settings
     timeout_s = min(
         arguments.timeout or settings.command_timeout_s, max(settings.deadline_s - lane.seconds, 0.1)
     )
     command = Command(arguments.command, timeout_s)
-    done = await run_command(runtime, lane, command, keep_changes=not runtime.read_only)
+    done = await run_command(runtime, lane, command, keep_changes=True)
     ending = f"Timed out after {timeout_s:g} s." if done.status is None else f"Exit status {done.status}."
     if done.changes:
         ending += f" Changed: {listed([f'{change.path} ({change.verb})' for change in done.changes])}."
     return Outcome(
-        f"{done.output}\n[{ending}]".lstrip("\n"), done.changes, done.status != 0, done.status, done.seconds
+        f"{done.output}\n[{ending}]".lstrip("\n"),
+        done.changes,
+        done.status != 0 or done.rolled_back,
+        done.status,
+        done.seconds,
     )
 
 

@@ -5,11 +5,12 @@ from itertools import pairwise
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from lanes.redaction import PLACEHOLDER, gains_placeholder, placeholder_objection
 from lanes.runtime import Runtime
 from lanes.state import LaneState
 from lanes.tools.paging import page
 from lanes.tools.paths import LaneFiles
-from lanes.tools.text import BOM, TextView, plain
+from lanes.tools.text import BOM, TextView, nearest, plain
 from lanes.tools.tool import Arguments, Outcome, Refusal, Signature, Tool
 from lanes.tree import File, Tree, is_binary
 from oplog import Entry, content_id
@@ -48,7 +49,8 @@ async def read(runtime: Runtime, lane: LaneState, arguments: Read) -> Outcome:
         text = _directory_listing(lane.tree, path) or "[The directory is empty.]"
     else:
         text = TextView(_text_file(files, path).content).text or "[The file is empty.]"
-    return Outcome(page(text, arguments.offset, arguments.limit))
+    # Before paging, which could cut a key from the line that gives it away.
+    return Outcome(page(runtime.redact(text), arguments.offset, arguments.limit))
 
 
 async def write(runtime: Runtime, lane: LaneState, arguments: Write) -> Outcome:
@@ -59,6 +61,8 @@ async def write(runtime: Runtime, lane: LaneState, arguments: Write) -> Outcome:
     else:
         files.make_room_for(path)
         new = File("file", arguments.content.encode())
+    if gains_placeholder(old.content if old else b"", new.content):
+        raise Refusal(placeholder_objection(path))
     before = await _entry_of(files, path, old) if old else None
     changes = await runtime.contents.store({path: (before, new)})
     return Outcome(f"Wrote {path}." if changes else f"{path} already had this content.", changes)
@@ -68,10 +72,17 @@ async def edit(runtime: Runtime, lane: LaneState, arguments: Edit) -> Outcome:
     files, path = _writable(runtime, lane, arguments.path)
     file = _text_file(files, path)
     view = TextView(file.content)
+    for each in arguments.edits:
+        if gains_placeholder(each.old.encode(), each.new.encode()) or (
+            PLACEHOLDER in each.old and PLACEHOLDER not in view.text
+        ):
+            raise Refusal(placeholder_objection(path))
     several = len(arguments.edits) > 1
     spans = sorted(
         (
-            *_locate(view, plain(each.old), f"edits[{index}].oldText" if several else "oldText", path),
+            *_locate(
+                runtime, view, plain(each.old), f"edits[{index}].oldText" if several else "oldText", path
+            ),
             plain(each.new),
         )
         for index, each in enumerate(arguments.edits)
@@ -86,13 +97,15 @@ async def edit(runtime: Runtime, lane: LaneState, arguments: Edit) -> Outcome:
     )
 
 
-def _locate(view: TextView, old: str, label: str, path: str) -> tuple[int, int]:
+def _locate(runtime: Runtime, view: TextView, old: str, label: str, path: str) -> tuple[int, int]:
     old = old if old in view.text else old.removeprefix(BOM)
     if not old:
         raise Refusal(f"{label} is empty. Give the text to replace, or use write.")
     start = view.text.find(old)
     if start < 0:
-        raise Refusal(f"{label} was not found in {path}, so nothing was changed. {view.nearest(old)}")
+        raise Refusal(
+            f"{label} was not found in {path}, so nothing was changed. {nearest(runtime.redact(view.text), old)}"
+        )
     if (again := view.text.find(old, start + 1)) >= 0:
         first, second = (view.text.count("\n", 0, place) + 1 for place in (start, again))
         raise Refusal(
@@ -103,10 +116,11 @@ def _locate(view: TextView, old: str, label: str, path: str) -> tuple[int, int]:
 
 
 def _writable(runtime: Runtime, lane: LaneState, given: str) -> tuple[LaneFiles, str]:
-    if runtime.read_only:
-        raise Refusal("This job is read-only: no file can be changed.")
     files = LaneFiles(runtime, lane.tree)
-    return files, files.resolve(given)
+    path = files.resolve(given)
+    if objection := runtime.objection(lane, path):
+        raise Refusal(objection)
+    return files, path
 
 
 def _text_file(files: LaneFiles, path: str) -> File:

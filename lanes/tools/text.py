@@ -63,34 +63,6 @@ class TextView:
             new = kept if _RAW_BYTE.sub("", kept).isascii() else new
         return (BOM + new.removeprefix(BOM) if self._start else new).encode(errors="surrogateescape")
 
-    def nearest(self, wanted: str) -> str:
-        """The passage most like `wanted`, and the first place where they differ, white space spelled out."""
-        lines, wanted_lines = lines_of(self.text), lines_of(wanted)
-        stripped = [line.strip()[:200] for line in lines]
-        anchors = sorted(
-            enumerate(line.strip()[:200] for line in wanted_lines), key=lambda pair: -len(pair[1])
-        )
-        known = set(stripped)
-        index, anchor = next((pair for pair in anchors if pair[1] and pair[1] in known), anchors[0])
-        close = (
-            [anchor]
-            if anchor in known
-            else get_close_matches(anchor, set(stripped[:NEAREST_LINES_MAX]), 1, 0.4)
-        )
-        if not close:
-            return "Nothing in the file resembles it."
-        first = max(0, stripped.index(close[0]) - index)
-        passage = lines[first : first + len(wanted_lines)]
-        pairs = (
-            (have.rstrip("\n"), want.rstrip("\n")) for have, want in zip(passage, wanted_lines, strict=False)
-        )
-        contrasts = (
-            f"\nThe file has {have[:300]!r} where you wrote {want[:300]!r}."
-            for have, want in pairs
-            if have != want
-        )
-        return f"The nearest text is at line {first + 1}:\n{''.join(passage)[:2000].rstrip()}{next(contrasts, '')}"
-
     @cached_property
     def _hidden_returns(self) -> list[int]:
         """The places in `text` of the line feeds that follow a carriage return in the file."""
@@ -106,6 +78,33 @@ class TextView:
         feed = self._raw.find("\n", raw_position)
         feed = self._raw.rfind("\n") if feed < 0 else feed
         return "\r\n" if feed > 0 and self._raw[feed - 1] == "\r" else "\n"
+
+
+def nearest(text: str, wanted: str) -> str:
+    """The passage most like `wanted`, and the first place where they differ, white space spelled out."""
+    lines, wanted_lines = lines_of(text), lines_of(wanted)
+    stripped = [line.strip()[:200] for line in lines]
+    anchors = sorted(enumerate(line.strip()[:200] for line in wanted_lines), key=lambda pair: -len(pair[1]))
+    known = set(stripped)
+    index, anchor = next((pair for pair in anchors if pair[1] and pair[1] in known), anchors[0])
+    close = (
+        [anchor] if anchor in known else get_close_matches(anchor, set(stripped[:NEAREST_LINES_MAX]), 1, 0.4)
+    )
+    if not close:
+        return "Nothing in the file resembles it."
+    first = max(0, stripped.index(close[0]) - index)
+    passage = lines[first : first + len(wanted_lines)]
+    pairs = (
+        (have.rstrip("\n"), want.rstrip("\n")) for have, want in zip(passage, wanted_lines, strict=False)
+    )
+    contrasts = (
+        f"\nThe file has {have[:300]!r} where you wrote {want[:300]!r}."
+        for have, want in pairs
+        if have != want
+    )
+    return (
+        f"The nearest text is at line {first + 1}:\n{''.join(passage)[:2000].rstrip()}{next(contrasts, '')}"
+    )
 
 
 def _as_latin_1(byte: re.Match[str]) -> str:

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, ValidationError
 from lanes.disk import FILE_BYTES_MAX, TooLarge
 from lanes.runtime import Runtime
 from lanes.state import LaneState
-from oplog import Change, ToolCall, ToolSpec, Value, ops
+from oplog import Change, ToolCall, ToolSpec, UserError, Value, ops
 
 
 class Refusal(Exception):
@@ -70,6 +70,10 @@ async def perform(runtime: Runtime, lane: LaneState, call: ToolCall) -> Outcome 
         return await tool.run(runtime, lane, arguments)
     except Refusal as refusal:
         return Outcome(str(refusal), error=True)
+    except UserError as error:
+        # Only the user can mend it, but the model may get by without this call.
+        runtime.on_notice(f"{error.message} {error.hint}")
+        return Outcome(f"{error.message} {error.hint}", error=True)
     except TooLarge as error:
         return Outcome(f"{error} is over the limit of {FILE_BYTES_MAX >> 20} MB for a file.", error=True)
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import deliver, look, work
+from orchestrator.cli import deliver, look, setup, work
 
 app = typer.Typer(
     help="A coding agent for jobs too big for one context window.",
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (work, deliver, look):
+for commands in (work, deliver, look, setup):
     app.add_typer(commands.app)
 
 
@@ -42,6 +42,8 @@ def _root(
 def main() -> None:
     # Nearly all that is allocated is log, which stays: looking for cycles in it often is wasted time.
     gc.set_threshold(100_000, 20, 100)
+    # httpx would load its own command line, which is most of its import time.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     try:
         app()
     except Exception as error:

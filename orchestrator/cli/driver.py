@@ -27,8 +27,7 @@ T = TypeVar("T")
 def run_job(
     options: AgentOptions, job: Callable[[Pi], Awaitable[Result]], directory: Path = Path()
 ) -> NoReturn:
-    on_terminal = sys.stderr.isatty()
-    progress = (Board if on_terminal else Lines)(ask=on_terminal and sys.stdin.isatty() and not options.yes)
+    progress = (Board if sys.stderr.isatty() else Lines)(yes=options.yes)
     pi = Pi(directory, observer=progress, **options.settings)
     try:
         result = interruptible(lambda: job(pi), progress)

@@ -24,9 +24,10 @@ REFRESH_S = 0.1
 class Lines(Observer):
     """A line for each thing that the parent does, and for each lane's start and end."""
 
-    def __init__(self, *, ask: bool) -> None:
+    def __init__(self, *, yes: bool) -> None:
         self.record: Record | None = None
-        self._ask = ask
+        self._yes = yes
+        self._can_ask = sys.stdin.isatty() and sys.stderr.isatty()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._partial_line = ""
 
@@ -67,7 +68,11 @@ class Lines(Observer):
 
     async def confirm_plan(self, description: str) -> bool:
         self.print(description)
-        return not self._ask or await self.ask("Run it?")
+        return self._yes or not self._can_ask or await self.ask("Run it?")
+
+    async def confirm(self, action: str) -> bool:
+        self.print(action)
+        return self._yes or (self._can_ask and await self.ask("Allow it?"))
 
     async def ask(self, question: str) -> bool:
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
@@ -79,11 +84,11 @@ class Lines(Observer):
 
 
 class Board(Lines):
-    def __init__(self, *, ask: bool) -> None:
+    def __init__(self, *, yes: bool) -> None:
         from rich.console import Console
         from rich.live import Live
 
-        super().__init__(ask=ask)
+        super().__init__(yes=yes)
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._live = Live(
             console=self._console,

@@ -1,0 +1,44 @@
+"""What needs the user's say-so. It follows from the mode and the sandbox, never from reading a command."""
+
+import trio
+
+from lanes.state import LaneState
+from oplog import UserError
+from orchestrator.session import Session
+
+
+class Permissions:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._one_question = trio.Lock()
+        job = session.state.job
+        written = job.started.plan
+        self._users_own = {job.settings.check}
+        if written:
+            self._users_own |= {
+                written.check,
+                *(each for spec in written.lanes for each in (spec.run, spec.check)),
+            }
+
+    def objection(self, lane: LaneState, path: str) -> str | None:
+        job = self._session.state.job
+        if job.started.job == "plan" or job.settings.mode == "read-only":
+            return "This job is read-only: no file can be changed."
+        return None
+
+    async def for_command(self, lane: str, command: str) -> None:
+        """Raises `UserError` unless the command may run."""
+        settings = self._session.state.job.settings
+        confined = settings.sandbox.confined
+        if command in self._users_own or settings.mode == "auto" or (confined and settings.mode != "confirm"):
+            return
+        if settings.mode == "read-only":
+            raise UserError("A read-only job runs no command outside the sandbox.", hint="Drop --no-sandbox.")
+        name = self._session.state.lanes[lane].name
+        async with self._one_question:
+            if not await self._session.observer.confirm(
+                f"{name} wants to run{'' if confined else ', unconfined'}:\n{command}"
+            ):
+                raise UserError(
+                    "The command was not confirmed.", hint="--mode auto runs commands without asking."
+                )
