@@ -1,6 +1,6 @@
 """Where a lane's commands run."""
 
-from lanes.workspace.interface import Command, Ran, Workspace
-from lanes.workspace.opening import open_workspace
+from lanes.workspace.interface import Command, Description, Ran, Workspace
+from lanes.workspace.opening import describe, open_workspace, sweep
 
-__all__ = ["Command", "Ran", "Workspace", "open_workspace"]
+__all__ = ["Command", "Description", "Ran", "Workspace", "describe", "open_workspace", "sweep"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from lanes.tree import File, Tree
 
@@ -27,6 +27,21 @@ class Ran:
     notes: tuple[str, ...] = ()
     """What the model and the user should know besides, such as the option that allows a blocked action."""
     seconds: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """How commands would run on this machine."""
+
+    backend: Literal["overlay", "checkout"]
+    confinement: str
+    """The mechanism, in a few words."""
+    enforces: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()
+    advice: str | None = None
+    """How to get the better back end, if this is not it."""
+    refusal: str | None = None
+    """Why commands are refused, if they are."""
 
 
 class Workspace(Protocol):

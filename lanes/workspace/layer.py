@@ -6,35 +6,21 @@ link is ever followed.
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from trio.from_thread import check_cancelled
 
 from lanes.disk import FILE_BYTES_MAX, TooLarge, read_file
 from lanes.tree import File, Tree, parents
-from lanes.workspace.scratch import remove
+from lanes.workspace.files import Stamp, create, ensure_directory, entries, file_clock_ns, remove
 from lanes.workspace.sieve import Sieve
 from oplog import Change, Entry, content_id
 
 _UNREAD = Entry("file", "")
 """Stands for a file too large to read. No tree holds it, so the next command gets the tree's version."""
-
-
-class Stamp(NamedTuple):
-    """Changes when the file does. A program can set `modified_ns` back, but not `changed_ns`."""
-
-    changed_ns: int
-    modified_ns: int
-    size: int
-    inode: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
-        return cls(status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino)
 
 
 @dataclass
@@ -43,24 +29,13 @@ class Survey:
     notes: list[str] = field(default_factory=list)
 
 
-def create(place: str | Path, file: File) -> None:
-    if file.mode == "link":
-        os.symlink(file.content, place)
-        return
-    mode = 0o777 if file.mode == "exec" else 0o666
-    with open(os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
-        stream.write(file.content)
+@dataclass
+class Walk:
+    """What is in the tree's directories."""
 
-
-def entries(root: Path, directory: str) -> Iterator[tuple[str, os.stat_result]]:
-    """The paths directly in `directory`. Directories among them become accessible, if they were not."""
-    check_cancelled()
-    prefix = f"{directory}/" if directory else ""
-    for entry in list(os.scandir(f"{root}/{directory}")):
-        status = entry.stat(follow_symlinks=False)
-        if stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
-            os.chmod(entry, status.st_mode | stat.S_IRWXU)
-        yield prefix + entry.name, status
+    directories: list[str] = field(default_factory=lambda: [""])
+    known: dict[str, Stamp] = field(default_factory=dict)
+    strangers: dict[str, os.stat_result] = field(default_factory=dict)
 
 
 class Layer:
@@ -75,8 +50,7 @@ class Layer:
 
     def hand_over(self) -> None:
         """A command is about to run."""
-        os.utime(self.root)
-        self._handed_over_ns = self.root.stat().st_ctime_ns
+        self._handed_over_ns = file_clock_ns(self.root)
 
     @property
     def needs_survey(self) -> bool:
@@ -89,7 +63,7 @@ class Layer:
             self._delete(path, tree)
         for path, file in files.items():
             if file:
-                self.make_way(path)
+                self._make_way(path)
                 create(self.root / path, file)
                 self.stamps[path] = Stamp.of((self.root / path).lstat())
         self._drop_bytecode(files)
@@ -97,9 +71,9 @@ class Layer:
 
     def survey(self, sieve: Sieve) -> Survey:
         """What changed since `hand_over`. If this is cancelled, it can be done again."""
-        self.reopen()
-        survey, (known, strangers) = Survey(), self._walk_tree()
-        versions: dict[str, Entry | None] = dict.fromkeys(self._vanished(known))
+        ensure_directory(self.root)
+        survey, walk = Survey(), self._walk_tree()
+        versions: dict[str, Entry | None] = dict.fromkeys(self._vanished(walk))
         survey.files.update(dict.fromkeys(versions))
 
         def read(path: str) -> File | None:
@@ -107,7 +81,7 @@ class Layer:
                 return None if survey.files.get(path, True) is None else self._visible(path)
             return None
 
-        found = known | self._walk_strangers(strangers, sieve, read, survey.notes)
+        found = walk.known | self._walk_strangers(walk.strangers, sieve, read, survey.notes)
         for path, stamp in found.items():
             # A file written in the very tick in which the command began may change and keep its stamp.
             if stamp != self.stamps.get(path) or stamp.changed_ns >= (self._handed_over_ns or 0):
@@ -129,51 +103,38 @@ class Layer:
             self.bystanders[path] = self.stamps.pop(path)
             self.shows = self.shows.apply([Change(path=path, before=self.shows.get(path))])
 
-    def reopen(self) -> None:
-        """Undo whatever a command did to the root itself."""
-        if self.root.is_symlink() or not self.root.is_dir():
-            remove(self.root)
-            self.root.mkdir()
-        self.root.chmod(0o755)
-
-    def make_way(self, path: str) -> None:
+    def _make_way(self, path: str) -> None:
         """Leave nothing at `path`, and real directories above it."""
         for directory in reversed(list(parents(path))):
-            place = self.root / directory
-            if place.is_symlink() or not place.is_dir():
-                self._make_directory(place)
-            elif not os.access(place, os.R_OK | os.W_OK | os.X_OK):
-                place.chmod(0o755)
+            self._make_directory(self.root / directory)
         remove(self.root / path)
 
     def _make_directory(self, place: Path) -> None:
-        remove(place)
-        place.mkdir()
+        ensure_directory(place)
 
     def _delete(self, path: str, tree: Tree) -> None:
-        self.make_way(path)
+        self._make_way(path)
         with suppress(OSError):
             for directory in parents(path):
                 (self.root / directory).rmdir()
 
-    def _vanished(self, known: Mapping[str, Stamp]) -> set[str]:
-        return self.stamps.keys() - known.keys()
+    def _vanished(self, walk: Walk) -> set[str]:
+        return self.stamps.keys() - walk.known.keys()
 
     def _visible(self, path: str) -> File | None:
         return read_file(self.root, path)
 
-    def _walk_tree(self) -> tuple[dict[str, Stamp], dict[str, os.stat_result]]:
-        """The tree's files, and what else is in the tree's directories."""
-        known, strangers, pending = {}, {}, [""]
-        while pending:
-            for path, status in entries(self.root, pending.pop()):
+    def _walk_tree(self) -> Walk:
+        walk = Walk()
+        for directory in walk.directories:
+            for path, status in entries(self.root, directory):
                 if _is_file(status) and (path in self.stamps or self.shows.get(path)):
-                    known[path] = Stamp.of(status)
+                    walk.known[path] = Stamp.of(status)
                 elif stat.S_ISDIR(status.st_mode) and self.shows.is_directory(path):
-                    pending.append(path)
+                    walk.directories.append(path)
                 else:
-                    strangers[path] = status
-        return known, strangers
+                    walk.strangers[path] = status
+        return walk
 
     def _walk_strangers(
         self,

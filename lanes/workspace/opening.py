@@ -1,4 +1,4 @@
-"""A workspace that costs nothing, not even an import, until its first command."""
+"""The ways in. Each imports the machinery only once it is needed, since most of pi never runs a command."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from lanes.contents import Contents
 from lanes.git.repository import Repository
 from lanes.tree import Base, Tree
-from lanes.workspace.interface import Command, Ran, Workspace
-from oplog import Settings, Snapshot
+from lanes.workspace.interface import Command, Description, Ran, Workspace
+from oplog import Sandbox, Settings, Snapshot
 
 if TYPE_CHECKING:
     from lanes.workspace.local import LocalWorkspace
@@ -39,3 +39,17 @@ async def open_workspace(
     finally:
         if opened:
             await opened.close()
+
+
+def describe(repository: Repository, sandbox: Sandbox) -> Description:
+    """Blocks for as long as it takes to try the back ends."""
+    from lanes.workspace.backends import choose_backend
+
+    return choose_backend(repository, sandbox)
+
+
+def sweep(repository: Repository, *, dry_run: bool) -> int:
+    """Remove the scratch and caches that no live process uses, and return their size in bytes."""
+    from lanes.workspace.scratch import Scratch
+
+    return Scratch(repository).sweep(dry_run=dry_run)

@@ -2,17 +2,21 @@
 
 import fcntl
 import os
-import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import count
 from pathlib import Path
 
 from lanes.git.repository import Repository
+from lanes.workspace.files import remove
 from oplog import UserError
+
+BASE_IDLE_S_MAX = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,12 @@ class Claim:
 
     def let_go(self) -> None:
         os.close(self._lock)
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.let_go()
 
 
 def cache_directory(repository: Repository) -> Path:
@@ -42,36 +52,63 @@ def cache_directory(repository: Repository) -> Path:
 
 
 class Scratch:
-    """One repository's part of the cache."""
+    """The cache holds a `run-*` directory for each process, and `base-*` checkouts that outlast them."""
 
     def __init__(self, repository: Repository) -> None:
-        self.path = cache_directory(repository) / sha256(os.fsencode(repository.root)).hexdigest()[:10]
+        self.path = cache_directory(repository)
+        self._root = repository.root
+        self._key = sha256(os.fsencode(repository.root)).hexdigest()[:12]
 
-    def claim_new(self, kind: str) -> Claim:
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.path.mkdir(mode=0o700, exist_ok=True)
+    def claim_run(self) -> Claim:
+        """Always a new one, so that nothing left of a killed process can reach into it."""
+        return self._claim_new("run-")
+
+    def claim_base(self) -> Claim:
+        claim = next(self._claim_idle(f"base-{self._key}-*"), None) or self._claim_new(f"base-{self._key}-")
+        (claim.path / "origin").write_bytes(os.fsencode(self._root))
+        return claim
+
+    @contextmanager
+    def slot(self) -> Iterator[int]:
+        """The lowest number that no other command in this repository holds, in any process."""
+        for number in count():
+            place = self.path / "slots" / f"{self._key}-{number}"
+            place.mkdir(parents=True, exist_ok=True)
+            if claim := _claim(place):
+                with claim:
+                    yield number
+                return
+
+    def sweep_abandoned(self) -> None:
+        """Best effort: what cannot be removed now is left for a later process."""
+        for claim in self._claim_idle("*-*"):
+            with claim, suppress(OSError):
+                if _is_abandoned(claim.path):
+                    remove(claim.path)
+
+    def sweep(self, *, dry_run: bool) -> int:
+        total_bytes = 0
+        for claim in self._claim_idle("*-*"):
+            with claim:
+                if claim.path.name.startswith(f"base-{self._key}-") or _is_abandoned(claim.path):
+                    total_bytes += _bytes_under(claim.path)
+                    if not dry_run:
+                        remove(claim.path)
+        return total_bytes
+
+    def _claim_new(self, prefix: str) -> Claim:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._turn():
-            claim = _claim(Path(tempfile.mkdtemp(prefix=f"{kind}-", dir=self.path)))
+            claim = _claim(Path(tempfile.mkdtemp(prefix=prefix, dir=self.path)))
         assert claim
         return claim
 
-    def claim_idle(self, kind: str = "*") -> Iterator[Claim]:
-        for path in sorted(self.path.glob(f"{kind}-*")):
+    def _claim_idle(self, pattern: str) -> Iterator[Claim]:
+        for path in sorted(self.path.glob(pattern)):
             with self._turn():
                 claim = _claim(path)
             if claim:
                 yield claim
-
-    def sweep(self, kind: str = "*", *, dry_run: bool = False) -> int:
-        total_bytes = 0
-        for claim in self.claim_idle(kind):
-            try:
-                total_bytes += _bytes_under(claim.path)
-                if not dry_run:
-                    remove(claim.path)
-            finally:
-                claim.let_go()
-        return total_bytes
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -84,35 +121,10 @@ class Scratch:
             os.close(descriptor)
 
 
-def sweep(repository: Repository, *, dry_run: bool) -> int:
-    """Remove the scratch and caches that no live process uses, and return their size in bytes."""
-    return Scratch(repository).sweep(dry_run=dry_run)
-
-
-def remove(path: Path) -> None:
-    """Whatever is at `path`, if anything, whatever its permissions. Follows no link."""
-    try:
-        mode = path.lstat().st_mode
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    if not stat.S_ISDIR(mode):
-        path.unlink()
-        return
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
-        # Only directories are opened up: a file may be a hard link to one of the user's.
-        path.chmod(0o700)
-        for holder, directories, _ in os.walk(path):
-            for directory in (Path(holder, name) for name in directories):
-                if not directory.is_symlink():
-                    directory.chmod(0o700)
-        shutil.rmtree(path)
-
-
 def _claim(path: Path) -> Claim | None:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -120,6 +132,16 @@ def _claim(path: Path) -> Claim | None:
         os.close(descriptor)
         return None
     return Claim(path, descriptor)
+
+
+def _is_abandoned(path: Path) -> bool:
+    """Of an idle directory: unless it is the base of a repository that is still there, and still used."""
+    origin = path / "origin"
+    try:
+        recent = time.time() - origin.stat().st_mtime < BASE_IDLE_S_MAX
+        return not (recent and os.path.isdir(origin.read_bytes()))
+    except FileNotFoundError:
+        return path.name.startswith(("run-", "base-"))
 
 
 def _bytes_under(path: Path) -> int:

@@ -4,7 +4,7 @@
 
 It ends the command when the pipe LIFELINE closes, which is also what happens when pi is killed. If
 RULESET is not -1, the command is confined by that Landlock ruleset and by the seccomp program FILTER,
-in hex. The supervisor stays outside, where the command cannot signal it.
+in hex. The supervisor stays outside, and the command gets an empty environment.
 
 This runs once for every command, so it imports as little as it can, and nothing of the project.
 """
@@ -51,7 +51,7 @@ def start(ruleset: int, program: bytes, argv: list[str]) -> int:
             libc.signal(ignored_by_python, None)
         if ruleset >= 0:
             confine(ruleset, program)
-        os.execv(argv[0], argv)
+        os.execve(argv[0], argv, {})
     except OSError as error:
         print(f"pi: cannot start the command: {error}", file=sys.stderr, flush=True)
     finally:

@@ -7,6 +7,16 @@ from lanes.tree import File
 from lanes.workspace import Command, open_workspace
 from oplog import Sandbox, Settings
 
+HOLD_LOCK = """python3 -ISc '
+import fcntl, os, sys, time
+fcntl.flock(os.open(sys.argv[1], os.O_RDONLY), fcntl.LOCK_EX)
+if os.fork() == 0:
+    if sys.platform == "linux":
+        os.setsid()
+    time.sleep(600)
+'"""
+"""A command that leaves behind a detached child, which holds the output pipe and a lock on its argument."""
+
 
 class Lanes:
     """Keeps each lane's tree, and takes a command's changes into it unless told not to."""

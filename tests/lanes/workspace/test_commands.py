@@ -1,4 +1,13 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import trio
+
+from lanes.workspace import sweep
 from lanes.workspace.output import OUTPUT_BYTES_MAX
+from tests.lanes.workspace.driver import HOLD_LOCK, is_locked, text
 
 
 async def test_output_is_interleaved_and_input_is_closed(opened):
@@ -26,3 +35,104 @@ async def test_endless_output_keeps_its_head_and_tail(opened):
 async def test_a_script_may_be_longer_than_an_argument(opened):
     async with opened() as lanes:
         assert await lanes.say(f"# {'x' * 2_200_000}\necho $# $0") == "0 bash\n"
+        assert (await lanes.run("echo a\0; echo b")).status == 126
+
+
+async def test_a_background_child_neither_hangs_a_command_nor_outlives_it(opened, tmp_path):
+    (lock := tmp_path / "lock").touch()
+    async with opened(allow_read=[str(lock)]) as lanes:
+        assert await lanes.say(f"{HOLD_LOCK} {lock}; echo done") == "done\n"
+        assert not is_locked(lock)
+
+
+async def test_cancelling_ends_every_process_and_rolls_back(opened, tmp_path):
+    (lock := tmp_path / "lock").touch()
+    async with opened(allow_read=[str(lock)]) as lanes:
+        with trio.CancelScope() as scope:
+            script = f"echo > made; {HOLD_LOCK} {lock}; echo ready; sleep 600"
+            await lanes.run(script, on_output=lambda _: scope.cancel())
+        assert scope.cancelled_caught and not is_locked(lock)
+        assert await lanes.say("ls") == ""
+
+
+async def test_a_killed_process_leaves_no_command_and_its_scratch_is_swept(repo, backend, opened, tmp_path):
+    (lock := tmp_path / "lock").touch()
+    program = """if True:
+        import os, pathlib, sys, trio
+        from tests.lanes.workspace.driver import HOLD_LOCK, open_lanes
+        from tests.repos import Repo
+        async def main(root, backend, lock):
+            async with open_lanes(Repo(pathlib.Path(root)), backend, allow_read=[lock]) as lanes:
+                script = f"{HOLD_LOCK} {lock}; echo $PI_SLOT; sleep 600"
+                await lanes.run(script, on_output=lambda said: os.write(1, said))
+        trio.run(main, *sys.argv[1:])"""
+    argv = [sys.executable, "-c", program, repo.root, backend, lock]
+    other = await trio.lowlevel.open_process(argv, stdout=subprocess.PIPE, cwd=Path(__file__).parents[3])
+    try:
+        assert await other.stdout.receive_some() == b"0\n"
+        async with opened() as lanes:
+            assert await lanes.say("echo $PI_SLOT") == "1\n"
+        assert is_locked(lock) and len(runs()) == 1
+    finally:
+        other.kill()
+        await other.wait()
+        await other.stdout.aclose()
+    with trio.fail_after(30):
+        while is_locked(lock):  # noqa: ASYNC110
+            await trio.sleep(0.01)
+        async with opened() as lanes:
+            await lanes.say("true")
+            while len(runs()) > 1:  # noqa: ASYNC110
+                await trio.sleep(0.01)
+
+
+async def test_commands_share_a_few_slots(opened):
+    slots = []
+
+    async def run(lane):
+        slots.append(await lanes.run("echo $PI_SLOT $PI_LANE; sleep 0.2", lane, timeout_s=30))
+
+    async with opened(command_jobs=2) as lanes, trio.open_nursery() as nursery:
+        for lane in "abcd":
+            nursery.start_soon(run, lane)
+    assert {ran.output.split()[0] for ran in slots} <= {b"0", b"1"}
+    assert sorted(ran.output.split()[1] for ran in slots) == [b"a", b"b", b"c", b"d"]
+
+
+async def test_setup_runs_once_in_each_lane_and_is_not_its_work(repo, opened):
+    repo.commit({"lockfile": "old"})
+    async with opened(setup="echo run >> generated; echo new > lockfile") as lanes:
+        for lane in "aab":
+            ran = await lanes.run("cat generated lockfile; printf 1 > mine-$PI_LANE", lane, keep=False)
+            assert (ran.output, ran.files) == (b"run\nold", {f"mine-{lane}": text("1")})
+
+
+async def test_a_failed_setup_is_shown_and_tried_again(opened):
+    async with opened(setup="cat needed") as lanes:
+        ran = await lanes.run("echo > ran")
+        assert (ran.status, ran.files) == (1, {}) and b"needed" in ran.output
+        assert "setup command failed" in ran.notes[0]
+        await lanes.write({"needed": ""})
+        assert await lanes.say("echo ran") == "ran\n"
+
+
+async def test_only_commands_cost_disk_and_only_live_lanes(repo, opened, home):
+    repo.commit({"x": "1"})
+    repository = repo.snapshot()[0]
+    async with opened() as lanes:
+        await lanes.workspace.release("idle")
+        assert not (home / ".cache").exists()
+        for lane in "abc":
+            await lanes.say("mkdir -p ~/closed/deep; chmod 0 ~/closed", lane)
+            await lanes.workspace.release(lane)
+        assert len([*runs()[0].glob("*/home")]) <= 1
+        assert sweep(repository, dry_run=False) == 0
+    with trio.fail_after(30):
+        while runs() or not sweep(repository, dry_run=True):  # noqa: ASYNC110
+            await trio.sleep(0.01)
+    assert sweep(repository, dry_run=True) == sweep(repository, dry_run=False) > 0
+    assert os.listdir(home / ".cache/pi-lanes") == ["slots"]
+
+
+def runs():
+    return list(Path.home().glob(".cache/pi-lanes/run-*"))

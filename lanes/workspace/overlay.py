@@ -1,0 +1,226 @@
+"""The back end for Linux with bubblewrap: a lane's changes over the ground, at the repository's path."""
+
+import math
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import trio
+
+from lanes.git.repository import Repository
+from lanes.workspace.files import ensure_directory, remove
+from lanes.workspace.ground import Ground
+from lanes.workspace.layer import Layer
+from lanes.workspace.relay import Doors
+from lanes.workspace.renames import with_renames
+from lanes.workspace.room import ENDING_S_MAX, Room, View, find_bash
+from lanes.workspace.seccomp import NATIVE
+from lanes.workspace.upper import Upper
+
+_TMP, _HOME, _OBJECTS = Path("/tmp"), Path("/run/pi/home"), Path("/run/pi/objects")
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--clearenv", "--new-session"),
+    *("--die-with-parent", "--as-pid-1"),
+)
+# Read-only, because root needs no capability to write to /proc/sys.
+_KERNEL = ("--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc")
+# Bubblewrap does not wait for its own init, but does for ours, which ends only after every other process.
+_INIT = 'exec 3>&2 2>/dev/null; "$@" 2>&3 3>&-; exit'
+
+
+class OverlayRoom(Room):
+    reusable = False
+
+    def __init__(self, directory: Path, ground: Ground) -> None:
+        super().__init__(directory, ground)
+        self.view = View(ground.repository.root, _HOME, _TMP)
+        self._doors = Doors(() if ground.reach.network else ground.reach.hosts)
+        self._mount_points: list[Path] = []
+        self._options = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *map(str, self._mounts())]
+        if ground.reach.network or self._doors:
+            self._options.append("--share-net")
+
+    @staticmethod
+    def objects_seen_at(repository: Repository) -> Path:
+        return _OBJECTS
+
+    def _fresh_layer(self) -> Layer:
+        for name in ("upper", "work"):
+            remove(self.directory / name)
+            (self.directory / name).mkdir()
+        if self._doors:
+            (self.directory / "hosts").write_text(self._doors.hosts_file())
+        return Upper(self.directory / "upper", self.ground)
+
+    def _mounts(self) -> Iterator[str | Path]:
+        """Onto an empty root, so that what is not named, such as the host's sockets, is not there."""
+        ground, reach, root = self.ground, self.ground.reach, self.view.root
+        paths = {place: access for place, access in reach.paths.items() if not place.is_relative_to(root)}
+        tmp = ("--bind", self.directory / "tmp", _TMP)
+        mounts: list[tuple[Path, tuple[str | Path, ...]]] = [(Path("/dev"), _KERNEL), (_TMP, tmp)]
+        mounts.append((Path("/run"), ("--tmpfs", "/run")))
+        sealed = [Path("/run"), *([] if Path("/") in paths else [Path("/")])]
+        for place, access in paths.items():
+            if access != "none":
+                mounts.append((place, ("--bind-try" if access == "write" else "--ro-bind-try", place, place)))
+            elif place.is_dir():
+                mounts.append((place, ("--tmpfs", place)))
+                sealed.append(place)
+            else:
+                mounts.append((place, ("--ro-bind", "/dev/null", place)))
+        for link, target in reach.links.items():
+            if reach.access(link) == "none" and not link.is_relative_to(root):
+                mounts.append((link, ("--symlink", target, link)))
+        for _, words in sorted(mounts, key=lambda mount: mount[0]):
+            yield from words
+        yield from (
+            "--bind",
+            self.directory / "home",
+            _HOME,
+            "--ro-bind",
+            ground.repository.objects_dir,
+            _OBJECTS,
+        )
+        if self._doors:
+            yield from ("--ro-bind", self.directory / "hosts", os.path.realpath("/etc/hosts"))
+        yield from ("--overlay-src", ground.carried.root, "--overlay-src", ground.base_root)
+        yield from ("--overlay", self.directory / "upper", self.directory / "work", root)
+        for place in sealed:
+            yield from ("--remount-ro", place)
+        self._mount_points = [place for place in (root, *dict(mounts)) if _TMP in place.parents]
+
+    def _clear_mount_points(self) -> None:
+        """Those in /tmp are in the lane's own directory, where a command may have put links instead."""
+        for place in self._mount_points:
+            *holders, name = place.relative_to(_TMP).parts
+            here = self.directory / "tmp"
+            for step in holders:
+                ensure_directory(here := here / step)
+            remove(here / name)
+
+    async def execute(self, argv: list[str], stdin: IO[bytes], output: int) -> int:
+        for name in ("tmp", "home"):
+            ensure_directory(self.directory / name)
+        self._clear_mount_points()
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            prefix = self._doors.argv(theirs) if self._doors else []
+            shell = ["--", argv[0], "--norc", "-c", _INIT, "init", *argv]
+            sandbox = _Bubble([*prefix, *self._options], shell, [theirs.fileno()] if self._doors else [])
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._doors.serve, ours)
+                status = await sandbox.run(self.view.root, stdin, output)
+                nursery.cancel_scope.cancel()
+        return status
+
+
+class _Bubble:
+    """One run of bubblewrap. A thread starts it and waits for it, as `with_renames` requires."""
+
+    def __init__(self, options: list[str], command: list[str], descriptors: list[int]) -> None:
+        self._options, self._command, self._descriptors = options, command, descriptors
+        self._starting = threading.Lock()
+        self._wanted = True
+        self._process: subprocess.Popen[bytes] | None = None
+        self._ended = threading.Event()
+
+    async def run(self, root: Path, stdin: IO[bytes], output: int) -> int:
+        # Commands have their own limit, and must not use up the threads that the log needs.
+        in_thread = partial(
+            trio.to_thread.run_sync, abandon_on_cancel=True, limiter=trio.CapacityLimiter(math.inf)
+        )
+        reader, writer = os.pipe()
+        with open(reader, "rb", buffering=0) as info, open(writer, "wb") as their_info:
+            try:
+                status: int = await in_thread(
+                    with_renames, partial(self._call, stdin, output, their_info), root
+                )
+                return status
+            except BaseException:
+                with trio.move_on_after(ENDING_S_MAX, shield=True):
+                    await self._kill(info)
+                    if self._process:
+                        await in_thread(self._ended.wait)
+                if self._process:
+                    self._process.kill()
+                raise
+
+    def _call(self, stdin: IO[bytes], output: int, info: IO[bytes]) -> int:
+        with self._starting, info:
+            if not self._wanted:
+                return -signal.SIGKILL
+            self._process = subprocess.Popen(
+                [*self._options, "--info-fd", str(info.fileno()), *self._command],
+                cwd="/",
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+                pass_fds=[info.fileno(), *self._descriptors],
+                start_new_session=True,
+            )
+        try:
+            return self._process.wait()
+        finally:
+            self._ended.set()
+
+    async def _kill(self, info: IO[bytes]) -> None:
+        """Through the sandbox's init, so that bubblewrap's own exit tells us that all processes are gone."""
+        with self._starting:
+            self._wanted = False
+        if self._process:
+            await trio.lowlevel.wait_readable(info)
+            if (init := re.search(rb'"child-pid": (\d+)', info.read(4096))) and not self._ended.is_set():
+                with suppress(ProcessLookupError):
+                    os.kill(int(init[1]), signal.SIGKILL)
+
+
+def overlay_obstacle(directory: Path) -> str | None:
+    """Why overlays cannot be used in `directory`, and what to do about it. Only trying one tells."""
+    if NATIVE is None:
+        return "The overlay back end needs x86-64 or ARM64."
+    if (bwrap := shutil.which("bwrap")) is None:
+        return "Install bubblewrap 0.11 or later."
+    trial = Path(tempfile.mkdtemp(dir=directory))
+    for name in ("lower/old", "upper", "work"):
+        (trial / name).mkdir(parents=True)
+    (trial / "lower/old/file").touch()
+    overlay = (
+        "--overlay-src",
+        trial / "lower",
+        "--overlay",
+        trial / "upper",
+        trial / "work",
+        trial / "lower",
+    )
+    script = (find_bash(), "--norc", "-c", 'echo >> "$0/old/file"', trial / "lower")
+    command = [bwrap, *_ISOLATION, "--ro-bind", "/", "/", *_KERNEL, *map(str, (*overlay, *script))]
+    try:
+        with tempfile.TemporaryFile(dir=trial) as said:
+            call = partial(
+                subprocess.call, command, cwd="/", stdin=subprocess.DEVNULL, stdout=said, stderr=said
+            )
+            if with_renames(call, trial) == 0:
+                os.setxattr(trial / "upper", "user.pi", b"")
+                return None
+            said.seek(0)
+            reason = os.fsdecode(said.readline()).strip()
+    except OSError as error:
+        reason = str(error)
+    finally:
+        remove(trial)
+    if "Unknown option" in reason:
+        return "Upgrade bubblewrap to 0.11 or later."
+    return (
+        f"Bubblewrap cannot mount an overlay here ({reason}). It needs unprivileged user namespaces, "
+        "which Ubuntu and most containers restrict, and XDG_CACHE_HOME on a local file system."
+    )
