@@ -20,6 +20,9 @@ async def work(runtime: Runtime, lane: LaneState, model: str) -> ops.Ended:
     while True:
         if lane.pending:
             ending = await _perform(runtime, lane)
+        elif lane.inbox:
+            runtime.journal.record(ops.Prompted(lane=lane.id, cause="user", text=lane.inbox[0]))
+            continue
         else:
             ending = (
                 _conclude(runtime, lane) or _over_limit(runtime, lane) or await _ask(runtime, lane, model)

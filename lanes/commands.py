@@ -7,11 +7,18 @@ from lanes.redaction import gains_placeholder, placeholder_objection
 from lanes.runtime import Runtime
 from lanes.state import LaneState
 from lanes.tree import File, is_git_directory
-from lanes.workspace import Command
-from oplog import Change
+from lanes.workspace import Command, Ran
+from oplog import Change, ops
 
 HEAD_CHARACTERS = 4_000
 TAIL_CHARACTERS = 12_000
+OUTCOME_UNKNOWN = (
+    "The command was interrupted. Its changes to the repository's files were rolled back, but it could "
+    "reach outside, so its outcome there is unknown. Check that before running it again."
+)
+SCRATCH_LOST = (
+    "What earlier commands installed, built or committed was discarded. The repository's files are intact."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,32 +26,48 @@ class Completed:
     output: str
     """Bounded. Where it is cut, it names the blob that holds all of it."""
     status: int | None
-    changes: tuple[Change, ...]
-    seconds: float
-    rolled_back: bool
+    seconds: float = 0
+    changes: tuple[Change, ...] = ()
+    objection: str | None = None
+    """Why its changes were rolled back."""
 
 
-async def run_command(
-    runtime: Runtime, lane: LaneState, command: Command, *, keep_changes: bool
-) -> Completed:
+async def run_command(runtime: Runtime, lane: LaneState, command: Command) -> Completed:
+    """Run it for its effects, exactly once: one that was interrupted inside its lane has left no trace."""
+    assert not lane.command_in_doubt
+    if runtime.settings.sandbox.reaches_outside:
+        runtime.journal.record(ops.Began(lane=lane.id))
+    ran = await _run(runtime, lane, command)
+    files = {
+        path: file for path, file in ran.files.items() if not any(map(is_git_directory, path.split("/")))
+    }
+    objection = _objection(runtime, lane, files)
+    versions = {path: (lane.tree.get(path), file) for path, file in files.items()}
+    changes = () if objection else await runtime.contents.store(versions)
+    notes = [SCRATCH_LOST * (lane.scratch == "lost"), objection and f"Rolled back: {objection}"]
+    return Completed(
+        await _output(runtime, ran, notes), ran.status, round(ran.seconds, 3), changes, objection
+    )
+
+
+async def run_check(runtime: Runtime, lane: LaneState, command: Command) -> Completed:
+    """Run it for its verdict. What it does to the files is dropped."""
+    ran = await _run(runtime, lane, command)
+    return Completed(await _output(runtime, ran, []), ran.status, round(ran.seconds, 3))
+
+
+async def _run(runtime: Runtime, lane: LaneState, command: Command) -> Ran:
     await runtime.journal.sync()
     ran = await runtime.workspace.run(lane.id, lane.tree, command)
     for note in ran.notes:
         runtime.on_notice(note)
-    files = {
-        path: file for path, file in ran.files.items() if not any(map(is_git_directory, path.split("/")))
-    }
-    objection = _objection(runtime, lane, files) if keep_changes else None
-    versions = {path: (lane.tree.get(path), file) for path, file in files.items()}
-    changes = await runtime.contents.store(versions) if keep_changes and not objection else ()
+    return ran
+
+
+async def _output(runtime: Runtime, ran: Ran, notes: list[str | None]) -> str:
     output = await _bounded(runtime, runtime.redact(ran.output.decode(errors="replace")))
-    lines = [
-        output.rstrip("\n"),
-        *(f"[{note}]" for note in ran.notes),
-        objection and f"[Rolled back: {objection}]",
-    ]
-    return Completed(
-        "\n".join(filter(None, lines)), ran.status, changes, round(ran.seconds, 3), bool(objection)
+    return "\n".join(
+        filter(None, [output.rstrip("\n"), *(f"[{note}]" for note in (*ran.notes, *notes) if note)])
     )
 
 

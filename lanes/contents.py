@@ -55,6 +55,11 @@ class Contents:
         self._remember(oid, content)
         return content
 
+    def require(self, oid: str) -> None:
+        """Raise `CorruptLog` unless the content can be had. Git's own objects are `git fsck`'s to check."""
+        if not self._objects.exists(oid):
+            self.read(oid)
+
     def file(self, entry: Entry) -> File:
         return File(entry.mode, self.read(entry.oid))
 

@@ -1,6 +1,7 @@
 """What the log says of one lane. Nothing here touches the disk, the clock or the network."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from lanes.tree import Tree
 from oplog import Change, History, Net, Op, Prompt, Reply, ToolCall, ToolResult, Usage, ops
@@ -19,6 +20,12 @@ class LaneState:
     """Calls of the latest reply that have no result yet."""
     answer: str = ""
     ending: ops.Ended | None = None
+
+    inbox: tuple[str, ...] = ()
+    """What the user has said to it, and it has yet to hear."""
+    command_in_doubt: bool = False
+    scratch: Literal["none", "kept", "lost"] = "none"
+    """What its commands left outside its tree, such as installed packages."""
 
     turns: int = 0
     idle_turns: int = 0
@@ -48,9 +55,16 @@ class LaneState:
                 self.history = self.history.then(result)
                 self.seconds += op.seconds
                 self.change(op.changes)
+                if op.tool == "bash":
+                    self.scratch = "kept"
+                self.command_in_doubt = False
                 self._note_progress(hash((call.name, call.arguments, result.text)), changed=bool(op.changes))
             case ops.Prompted():
                 self.say(op.text)
+                if op.cause == "user":
+                    self.inbox, self.idle_turns = self.inbox[1:], 0
+            case ops.Began():
+                self.command_in_doubt = True
             case ops.Ended():
                 self.ending = op
 
@@ -75,7 +89,13 @@ class LaneState:
     def reopen(self) -> None:
         """Begin a new stint, with the limits counted afresh."""
         self.ending, self.turns, self.idle_turns, self.seconds = None, 0, 0, 0
+        self.command_in_doubt = False
         self.seen.clear()
+        self.lose_scratch()
+
+    def lose_scratch(self) -> None:
+        if self.scratch == "kept":
+            self.scratch = "lost"
 
     def _note_progress(self, exchange: int, *, changed: bool) -> None:
         if changed:

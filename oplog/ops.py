@@ -58,7 +58,7 @@ class Started(BaseOp):
 
 class Prompted(BaseOp):
     kind: Literal["prompted"] = "prompted"
-    cause: Literal["nudge", "check", "round"] = "nudge"
+    cause: Literal["nudge", "check", "round", "user"] = "nudge"
     text: Text
 
 
@@ -87,7 +87,8 @@ class Ran(BaseOp):
     kind: Literal["ran"] = "ran"
     output: Text
     status: int | None
-    rolled_back: bool = False
+    objection: Text | None = None
+    """Why its changes were rolled back."""
     changes: tuple[Change, ...] = ()
     seconds: float = 0
 
@@ -161,6 +162,8 @@ class Applying(BaseOp):
     """The journal of a write to the user's files, durable before the first of them is touched."""
 
     kind: Literal["applying"] = "applying"
+    job: int = 0
+    """Which of the session's jobs it delivers or takes back, from 0."""
     undo: bool = False
     changes: tuple[Change, ...]
     """What is being delivered, in terms of the session's trees."""
@@ -180,6 +183,27 @@ class Finished(BaseOp):
     """Why a result that was ready could not be delivered."""
     wrote: str | None = None
     """The content ID of the plan file, by which a later job knows that it may replace it."""
+
+
+class Began(BaseOp):
+    """A command that could reach outside its lane is about to run. Without a result, its outcome is unknown."""
+
+    aside = True
+    kind: Literal["began"] = "began"
+
+
+class Branched(BaseOp):
+    """The first op of a session that goes on from part of another. It points at that part, and copies nothing."""
+
+    aside = True
+    kind: Literal["branched"] = "branched"
+    origin: str
+    through: int
+    """The origin's ops are inherited up to this `seq`."""
+    further: dict[str, int] = Field(default_factory=dict)
+    """And those of these lanes up to a later one, since they owe nothing to what was left out."""
+    settings: Settings
+    say: Text | None = None
 
 
 class Retried(BaseOp):
@@ -216,6 +240,8 @@ Op = Annotated[
     | Applying
     | Applied
     | Finished
+    | Began
+    | Branched
     | Retried
     | Paused
     | Resumed,

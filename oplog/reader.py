@@ -22,9 +22,6 @@ class Reader:
         self._last_id = ""
 
     def __iter__(self) -> Iterator[Op]:
-        return (op for op, _ in self.with_lines())
-
-    def with_lines(self) -> Iterator[tuple[Op, bytes]]:
         with self.path.open("rb") as file:
             file.seek(self.offset)
             for line in file:
@@ -32,7 +29,12 @@ class Reader:
                     return
                 op = self._decode(line)
                 self.offset, self.seq, self._last_id = self.offset + len(line), op.seq, op.id
-                yield op, line
+                yield op
+
+    @property
+    def torn_bytes(self) -> int:
+        """What follows the last whole record, once all have been read."""
+        return self.path.stat().st_size - self.offset
 
     def _decode(self, line: bytes) -> Op:
         if self.seq == 0 and (version := frames.format_of(line) or 0) > frames.FORMAT:

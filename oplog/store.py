@@ -3,16 +3,17 @@
 import fcntl
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oplog.blobs import Blobs
 from oplog.disk import make_private_directory, writing_to
-from oplog.errors import UserError
+from oplog.errors import CorruptLog, UserError
 from oplog.ids import session_id
+from oplog.ops import Branched, Op
 from oplog.reader import Reader
 from oplog.words import listed
 
@@ -33,6 +34,22 @@ class Store:
 
     def read(self, session: str) -> Reader:
         return Reader(self.log_path(session))
+
+    def with_origins(self, ops: Iterable[Op]) -> Iterator[Op]:
+        """A session's ops, after those that it inherits if it is a branch."""
+        for op in ops:
+            if isinstance(op, Branched):
+                yield from self.with_origins(self._inherited(op))
+            yield op
+
+    def _inherited(self, branch: Branched) -> Iterator[Op]:
+        wanted, reader = max([branch.through, *branch.further.values()]), self.read(branch.origin)
+        # Reads no further than it must: what follows may be damaged.
+        for op in islice(reader, wanted) if reader.path.exists() else ():
+            if op.seq <= branch.further.get(op.lane, branch.through):
+                yield op
+        if reader.seq < wanted:
+            raise CorruptLog(f"This session goes on from line {wanted} of {reader.path}, which is missing.")
 
     def sessions(self) -> list[str]:
         """Those that hold a record, the most recently active first."""
@@ -73,6 +90,22 @@ class Store:
             yield
         finally:
             lock.release()
+
+    @contextmanager
+    def in_use(self, *, alone: bool = False) -> Iterator[None]:
+        """Writers share this lock and `pi gc` wants it alone, as a new blob is in no log for a moment."""
+        descriptor = os.open(self.directory.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise UserError(
+                "Another pi is at work in this repository.", hint="Try again when it has ended."
+            ) from None
+        try:
+            yield
+        finally:
+            os.close(descriptor)
 
     def is_running(self, session: str) -> bool:
         """The kernel drops a dead process's lock, so unlike a process ID it cannot go stale."""

@@ -5,15 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from oplog import UserError, ops
-from orchestrator import apply, config, jobs, plan_files
+from oplog import UserError
+from orchestrator import apply, config, forks, jobs, plan_files
 from orchestrator.branch import build_branch
-from orchestrator.conduct import conduct, retry_round
+from orchestrator.conduct import conduct, resume
 from orchestrator.observer import Observer
 from orchestrator.plan import plan_each
 from orchestrator.record import Project
-from orchestrator.result import Result
-from orchestrator.session import Session, open_session
+from orchestrator.result import Result, Undone
+from orchestrator.session import open_session
+from orchestrator.verify import Verdict, verify
 
 
 class Pi:
@@ -90,17 +91,46 @@ class Pi:
 
     async def replay(self, op: str | None = None) -> Result:
         """Carry on the session that holds `op`, or the newest that is unfinished."""
-        name = self.project.store.find_op(op)[0] if op else self._newest_unfinished()
-        with open_session(self.project, name, self._observer) as session:
-            await self._resume(session)
+        with open_session(self.project, self._holding(op)[0], self._observer) as session:
+            await resume(session, self._overrides)
         return Result.of(session.log)
+
+    async def fork(self, op: str, *, say: str | None = None) -> Result:
+        """Start a new session from the history and files at `op`. Its lane is told `say` before its next turn."""
+        with forks.begin(self.project, op, self._overrides, say, self._observer) as session:
+            await conduct(session)
+        return Result.of(session.log)
+
+    async def verify(self, op: str | None = None) -> Verdict:
+        """Do again, without a model, what the session that holds `op` did, and compare."""
+        session = self.project.store.find_op(op)[0] if op else self.project.store.find_session(None)
+        return await verify(self.project, session)
 
     async def apply(self, session: str | None = None) -> Result:
         """Take what has merged into the working tree. Raises `ApplyRefused` if that conflicts with it."""
         with open_session(self.project, self.project.store.find_session(session), self._observer) as opened:
             await apply.finish_interrupted(opened)
-            await apply.deliver(opened, opened.state.undelivered())
+            await apply.deliver(opened)
         return Result.of(opened.log)
+
+    async def undo(self, lane: str | None = None, session: str | None = None) -> Undone:
+        """Take back the newest apply that stands, or one lane of it. The user's later edits are kept."""
+        records = [self.project.read(session)] if session else self.project.read_all()
+        applied = (
+            record
+            for record in records
+            if record.state.applying or any(job.applies for job in record.state.jobs)
+        )
+        if (record := next(applied, None)) is None:
+            raise UserError("There is nothing to undo.", hint="`pi sessions` shows what has run here.")
+        with open_session(self.project, record.state.id, self._observer) as opened:
+            cut_off = opened.state.applying
+            await apply.finish_interrupted(opened)
+            if cut_off and cut_off.undo:
+                return Undone(Result.of(opened.log), cut_off.writes)
+            job = next(job for job in reversed(opened.state.jobs) if job.applies)
+            writes = await apply.undo(opened, job, opened.log.find_lane(lane) if lane else None)
+        return Undone(Result.of(opened.log), writes)
 
     async def branch(self, name: str, session: str | None = None) -> int:
         """Take what has merged as a new branch on HEAD, and return its number of commits."""
@@ -123,24 +153,17 @@ class Pi:
         return partial(jobs.Order, settings=settings, session=newest.state.id, carry=carry)
 
     async def _do(self, order: jobs.Order) -> Result:
-        async with jobs.begin(self.project, order, self._observer) as session:
-            await conduct(session)
+        with self.project.store.in_use():
+            async with jobs.begin(self.project, order, self._observer) as session:
+                await conduct(session)
         return Result.of(session.log)
 
-    async def _resume(self, session: Session) -> None:
-        job, parent = session.state.job, session.state.parent
-        if job.finished and not job.mid_apply and not parent.cut_short and not retry_round(session):
-            return
-        settings = config.amend(job.settings, self._overrides)
-        if settings.model and not job.mid_apply:
-            jobs.require_model(settings)
-        session.learn_secrets(job.base)
-        session.record(ops.Resumed(lane=parent.id, settings=settings if settings != job.settings else None))
-        if not job.mid_apply and (retry := retry_round(session)):
-            session.record(retry)
-        await conduct(session)
-
-    def _newest_unfinished(self) -> str:
-        newest = self.project.store.find_session(None)
-        records = map(self.project.read, self.project.store.sessions())
-        return next((record.state.id for record in records if record.status != "done"), newest)
+    def _holding(self, op: str | None) -> tuple[str, str | None]:
+        if op:
+            return self.project.store.find_op(op)
+        unfinished = (
+            record for record in self.project.read_all() if record.damage or record.status != "done"
+        )
+        return next((record.state.id for record in unfinished), None) or self.project.store.find_session(
+            None
+        ), None

@@ -6,48 +6,87 @@ from contextlib import asynccontextmanager
 import trio
 
 from lanes.git.snapshot import scan
-from lanes.merge.trees import merge_into
+from lanes.merge.trees import Steps, merge_steps
 from lanes.secrets import SecretFiles
 from lanes.tree import Tree
-from oplog import Change, Conflict, PiError, ops
+from oplog import Change, Conflict, PiError, UserError, ops
 from oplog.words import listed
 from orchestrator import worktree
 from orchestrator.session import Session
+from orchestrator.state import Job, Lane
 
 
 class ApplyRefused(PiError):
     """The user's files stand in the way. None of them was changed."""
 
 
-async def deliver(session: Session, changes: Sequence[Change], *, undo: bool = False) -> None:
-    if not changes:
-        return
-    repository, parent = session.project.repository, session.state.parent.id
-    if business := repository.unfinished_business():
-        raise ApplyRefused(
-            f"A git {business} is in progress, so no file was changed.", hint="Finish or abort it first."
-        )
-    async with _repository_lock(session):
-        current = await _working_tree(session, changes)
-        writes = await _merge(session, current, changes)
-        job = session.state.job
-        expected = Tree(job.base).apply(
-            [*job.delivered.changes(), *(change.reversed() for change in changes)]
-        )
-        drifted = current.listing() != expected.listing()
-        session.record(
-            ops.Applying(lane=parent, undo=undo, changes=tuple(changes), writes=writes, drifted=drifted)
-        )
-        await _write(session, writes)
+async def deliver(session: Session) -> None:
+    """Apply what the latest job has merged and the user does not yet have."""
+    job = session.state.job
+    if changes := job.undelivered():
+        await _move(session, job, changes, [changes], undo=False)
+
+
+async def undo(session: Session, job: Job, lane: Lane | None = None) -> tuple[Change, ...]:
+    """Take back what `job` applied, or one lane's part of it. Returns what was written."""
+    if lane is None:
+        # What was written, not what was meant: a change that the user had made too stays theirs.
+        steps = [_reversed(applied.writes) for applied in reversed(job.applies)]
+        return await _move(session, job, _reversed(job.delivered.changes()), steps, undo=True)
+    delivered = Tree(job.base).apply(job.delivered.changes())
+    steps = [_reversed(changes) for owner, changes in reversed(job.landings) if owner is lane]
+    merged = await merge_steps(delivered, steps, session.contents)
+    if merged.conflicts:
+        where = listed([conflict.path for conflict in merged.conflicts])
+        message = f"Later work builds on lane {lane.name} in {where}, so no file was changed."
+        raise ApplyRefused(message, hint="Undo the later lanes first, or everything with `pi undo`.")
+    if not merged.changes:
+        raise UserError(f"Nothing of lane {lane.name} is applied.", hint="See `pi lanes list`.")
+    return await _move(session, job, merged.changes, [merged.changes], undo=True)
 
 
 async def finish_interrupted(session: Session) -> None:
     """Files that were already written merge to nothing, so this writes the rest."""
-    job = session.state.job
-    if job.mid_apply and job.applying:
+    if journal := session.state.applying:
         async with _repository_lock(session):
-            current = await _working_tree(session, job.applying.writes)
-            await _write(session, await _merge(session, current, job.applying.writes))
+            worktree.remove_drafts(session.project.repository.root, journal.writes)
+            current = await _working_tree(session, journal.writes)
+            await _write(session, await _merge(session, current, [journal.writes]))
+
+
+async def _move(
+    session: Session, job: Job, changes: tuple[Change, ...], steps: Steps, *, undo: bool
+) -> tuple[Change, ...]:
+    """Make `steps` on the user's files, which amounts to `changes` in the job's terms."""
+    if business := session.project.repository.unfinished_business():
+        raise ApplyRefused(
+            f"A git {business} is in progress, so no file was changed.", hint="Finish or abort it first."
+        )
+    async with _repository_lock(session):
+        current = await _working_tree(session, [change for step in steps for change in step])
+        writes = await _merge(session, current, steps)
+        # The user's own versions may be in a commit that nothing pins, and an undo will need them.
+        theirs = {each.before.oid for each in writes if each.before} - {
+            each.before.oid for each in changes if each.before
+        }
+        await session.contents.keep(*map(session.contents.read, theirs))
+        expected = Tree(job.base).apply([*job.delivered.changes(), *_reversed(changes)])
+        session.record(
+            ops.Applying(
+                lane=session.state.parent.id,
+                job=session.state.jobs.index(job),
+                undo=undo,
+                changes=changes,
+                writes=writes,
+                drifted=current.listing() != expected.listing(),
+            )
+        )
+        await _write(session, writes)
+    return writes
+
+
+def _reversed(changes: Sequence[Change]) -> tuple[Change, ...]:
+    return tuple(change.reversed() for change in changes)
 
 
 async def _working_tree(session: Session, changes: Sequence[Change]) -> Tree:
@@ -60,8 +99,8 @@ async def _working_tree(session: Session, changes: Sequence[Change]) -> Tree:
     return await worktree.with_ignored(project.repository.root, found.base, changes, session.contents)
 
 
-async def _merge(session: Session, current: Tree, changes: Sequence[Change]) -> tuple[Change, ...]:
-    merged = await merge_into(current, changes, session.contents)
+async def _merge(session: Session, current: Tree, steps: Steps) -> tuple[Change, ...]:
+    merged = await merge_steps(current, steps, session.contents)
     if conflicts := merged.conflicts or worktree.obstacles(session.project.repository.root, merged.changes):
         raise _refusal(conflicts)
     return merged.changes
@@ -82,7 +121,7 @@ async def _write(session: Session, writes: Sequence[Change]) -> None:
 
 def _refusal(conflicts: Sequence[Conflict]) -> ApplyRefused:
     where = listed([f"{conflict.path} ({conflict.reason})" for conflict in conflicts], 10)
-    hint = "Set your own edits there aside and try again, or take the result with `pi apply --branch NAME`."
+    hint = "Set your own edits there aside and try again. `pi lanes diff LANE` shows what a lane changed."
     return ApplyRefused(f"Your files conflict with the change, so none was touched: {where}.", hint=hint)
 
 

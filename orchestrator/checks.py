@@ -1,14 +1,13 @@
 """Checks: the evidence that a tree works."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
-from lanes.commands import run_command
+from lanes.commands import run_check
 from lanes.globs import Globs
 from lanes.runtime import Runtime
 from lanes.state import LaneState
 from lanes.workspace import Command
 from oplog import ops
-from orchestrator.observer import Observer
 from orchestrator.plan import expand_files
 from orchestrator.state import Lane
 
@@ -28,27 +27,23 @@ def script_for(lane: Lane, template: str) -> str:
     return expand_files(template, [path for path in paths if lane.tree.get(path)])
 
 
-async def check_lane(runtime: Runtime, lane: Lane, check: str) -> ops.Checked:
-    """A lane's own check runs in the lane, with whatever it has built or installed."""
-    return await _check(runtime, lane, check, lane, Command(""))
+def place_of(lane: Lane, check: str) -> LaneState:
+    """A lane's own check runs with whatever the lane has built or installed.
+
+    A combined check runs in a place of its own, so that no lane's leftovers can make it pass.
+    """
+    return lane if check == lane.spec.check else LaneState(id=f"{lane.id}-check", tree=lane.tree)
 
 
-async def check_combined(runtime: Runtime, host: Lane, check: str, observer: Observer) -> ops.Checked:
-    """The combined check runs in a place of its own, so that no lane's leftovers can make it pass."""
-    place = LaneState(id=f"{host.id}-check", tree=host.tree)
-    checked = await _check(runtime, host, check, place, Command("", on_output=observer.on_check_output))
-    await runtime.workspace.release(place.id)
-    return checked
-
-
-async def _check(runtime: Runtime, lane: Lane, check: str, place: LaneState, command: Command) -> ops.Checked:
-    # No timeout, and never twice on one tree: real suites take half an hour.
+async def check_tree(
+    runtime: Runtime, lane: Lane, check: str, on_output: Callable[[bytes], None] | None = None
+) -> ops.Checked:
+    """With no timeout, and never twice on one tree: real suites take half an hour."""
     tree = lane.tree.id
     if (check, tree) not in lane.checks:
         await runtime.permit(lane.id, check)
-        done = await run_command(
-            runtime, place, replace(command, script=script_for(lane, check)), keep_changes=False
-        )
+        place = place_of(lane, check)
+        done = await run_check(runtime, place, Command(script_for(lane, check), on_output=on_output))
         runtime.journal.record(
             ops.Checked(
                 lane=lane.id,
@@ -59,4 +54,6 @@ async def _check(runtime: Runtime, lane: Lane, check: str, place: LaneState, com
                 seconds=done.seconds,
             )
         )
+        if place is not lane:
+            await runtime.workspace.release(place.id)
     return lane.checks[check, tree]

@@ -2,24 +2,21 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cache
 
 import trio
 
 from lanes import agent
-from lanes.commands import run_command
-from lanes.git.ignored import IgnoredFiles
+from lanes.commands import OUTCOME_UNKNOWN, run_command
 from lanes.models import Model
 from lanes.runtime import Runtime
-from lanes.secrets import SecretFiles
 from lanes.state import LaneState
-from lanes.tools import BASIC_TOOLS, Outcome, Refusal, Tool
+from lanes.tools import Outcome, Refusal, Tool
 from lanes.workspace import Command, Workspace
 from oplog import ops
 from orchestrator import checks, prompts
 from orchestrator.delegation import FANOUT, INSPECT, Fanout, Inspect
+from orchestrator.equipment import equip
 from orchestrator.gate import Gate
-from orchestrator.permissions import Permissions
 from orchestrator.schedule import RoundRunner
 from orchestrator.session import Session
 from orchestrator.state import Lane
@@ -44,24 +41,8 @@ class Engine:
         self._slots = trio.CapacityLimiter(settings.jobs)
         self._scope = trio.CancelScope()
         self._pause: Pause | None = None
-        permissions = Permissions(session)
-        offered = {spec.name for spec in session.state.preamble.tools}
-        tools = (*BASIC_TOOLS, Tool(FANOUT, self._fanout), Tool(INSPECT, self._inspect))
-        self._runtime = Runtime(
-            journal=session,
-            settings=settings,
-            preamble=session.state.preamble,
-            model=self._gate,
-            tools={tool.signature.name: tool for tool in tools if tool.signature.name in offered},
-            contents=session.contents,
-            ignored=IgnoredFiles(session.project.repository, SecretFiles(settings.sandbox.expose)),
-            workspace=workspace,
-            redact=session.redact,
-            objection=permissions.objection,
-            permit=permissions.for_command,
-            on_notice=cache(session.observer.on_notice),
-            on_text=session.observer.on_text,
-        )
+        delegation = (Tool(FANOUT, self._fanout), Tool(INSPECT, self._inspect))
+        self._runtime = equip(session, self._gate, workspace, delegation)
 
     async def run(self) -> Pause | None:
         """Until the parent has ended, or the job has to pause."""
@@ -118,25 +99,25 @@ class Engine:
         return ending
 
     async def _run_command(self, lane: Lane, template: str) -> ops.Ended:
+        if lane.ran is None and lane.command_in_doubt:
+            return ops.Ended(lane=lane.id, reason="error", detail=OUTCOME_UNKNOWN)
         if lane.ran is None:
             await self._runtime.permit(lane.id, template)
             command = Command(checks.script_for(lane, template), self._settings.deadline_s)
-            done = await run_command(self._runtime, lane, command, keep_changes=True)
+            done = await run_command(self._runtime, lane, command)
             self._session.record(
                 ops.Ran(
                     lane=lane.id,
                     output=done.output,
                     status=done.status,
-                    rolled_back=done.rolled_back,
+                    objection=done.objection,
                     changes=done.changes,
                     seconds=done.seconds,
                 )
             )
         assert lane.ran
-        if lane.ran.rolled_back:
-            return ops.Ended(
-                lane=lane.id, reason="error", detail=lane.ran.output.rpartition("\n")[2].strip("[]")
-            )
+        if lane.ran.objection:
+            return ops.Ended(lane=lane.id, reason="error", detail=lane.ran.objection)
         if lane.ran.status == 0:
             return await self._ending_by_check(lane, self._check_lane)
         detail = f"Its command failed ({prompts.exit_status(lane.ran.status)})."
@@ -150,7 +131,7 @@ class Engine:
         return ops.Ended(lane=lane.id, reason="check failed", detail=detail)
 
     async def _check_lane(self, lane: Lane) -> ops.Checked | None:
-        return await checks.check_lane(self._runtime, lane, lane.spec.check) if lane.spec.check else None
+        return await checks.check_tree(self._runtime, lane, lane.spec.check) if lane.spec.check else None
 
     async def _check_combined(self, host: Lane) -> ops.Checked | None:
         if host is self._state.parent:
@@ -160,7 +141,7 @@ class Engine:
         # A cross-cutting change is broken until all of its lanes have landed.
         if not check or self._job.started.job == "plan" or not all(lane.succeeded for lane in lanes.values()):
             return None
-        return await checks.check_combined(self._runtime, host, check, self._session.observer)
+        return await checks.check_tree(self._runtime, host, check, self._session.observer.on_check_output)
 
     async def _run_round(self, host: Lane) -> str:
         assert host.round

@@ -66,8 +66,8 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
     ) as session:
         session.learn_secrets(found.base)
         session.log.bases[base.id] = found.base
-        state, preamble = session.state, _preamble(order.job)
-        if state.jobs and state.job.mid_apply:
+        state, preamble = session.state, preamble_for(order.job)
+        if state.applying:
             raise UserError(
                 f"Session {state.id} was cut off while applying.",
                 hint=f"Finish it with `pi replay {state.last_op}`.",
@@ -115,7 +115,7 @@ async def _look(project: Project, order: Order, observer: Observer) -> Scan:
 async def _carried(session: Session, found: Scan) -> tuple[Change, ...]:
     """The history says that this work was done, so the new job's files must hold it."""
     state = session.state
-    if (state.job.applying and state.job.applying.undo) or not (unapplied := state.undelivered()):
+    if state.job.undone or not (unapplied := state.job.undelivered()):
         return ()
     current = await worktree.with_ignored(
         session.project.repository.root, found.base, unapplied, session.contents
@@ -132,7 +132,7 @@ async def _carried(session: Session, found: Scan) -> tuple[Change, ...]:
     return merged.changes
 
 
-def _preamble(job: str) -> Preamble:
+def preamble_for(job: str) -> Preamble:
     specs = [tool.signature.spec() for tool in BASIC_TOOLS]
     if job == "run":
         return Preamble(system=prompts.SYSTEM, tools=tuple(specs))

@@ -1,5 +1,6 @@
 """A project's sessions, read from their logs."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -7,11 +8,24 @@ from lanes.contents import Contents
 from lanes.git.repository import Repository
 from lanes.git.snapshot import load_base
 from lanes.tree import Base
-from oplog import Op, Snapshot, Store, UserError, ops
+from oplog import Change, Op, PiError, Snapshot, Store, UserError, ops
 from oplog.store import only
 from orchestrator.state import Lane, LaneStatus, SessionState
 
 SessionStatus = Literal["running", "done", "incomplete", "paused", "crashed"]
+
+
+def changes_in(op: Op) -> tuple[Change, ...]:
+    """Every change that an op holds, in any of its fields."""
+    match op:
+        case ops.Replied():
+            return ()
+        case ops.Forked():
+            return op.inherited + op.changes
+        case ops.Applying():
+            return op.changes + op.writes
+        case _:
+            return op.__dict__.get("changes") or ()
 
 
 class Project:
@@ -28,6 +42,16 @@ class Project:
         record.catch_up()
         return record
 
+    def read_all(self) -> Iterator["Record"]:
+        """Newest first. A session that cannot be read whole comes as far as it can, with its `damage`."""
+        for session in self.store.sessions():
+            record = Record(self, session)
+            try:
+                record.catch_up()
+            except PiError as damage:
+                record.damage = damage
+            yield record
+
 
 class Record:
     """One session: the fold of its log so far, and the contents that it refers to."""
@@ -39,15 +63,15 @@ class Record:
         self.state = SessionState(session, self._base)
         self.bases: dict[str, Base] = {}
         self.running = False
+        self.damage: PiError | None = None
 
     def catch_up(self) -> list[Op]:
         # Asked first: a session that ends between the two looks must not seem to have crashed.
         self.running = self.project.store.is_running(self.state.id)
-        return [self.fold(op) for op in self.reader]
+        return [self.fold(op) for op in self.project.store.with_origins(self.reader)]
 
     def fold(self, op: Op) -> Op:
-        for field in ("changes", "inherited", "writes"):
-            self.contents.learn(op.__dict__.get(field, ()))
+        self.contents.learn(changes_in(op))
         self.state.fold(op)
         return op
 
@@ -71,9 +95,8 @@ class Record:
     @property
     def status(self) -> SessionStatus:
         job = self.state.job
-        if job.finished and not job.mid_apply:
-            overcome = job.applying is not None and job.applying.seq > job.finished.seq
-            return "done" if self.succeeded() and (overcome or not job.finished.problem) else "incomplete"
+        if job.finished and not self.state.applying:
+            return "done" if self.succeeded() and not job.problem else "incomplete"
         return "running" if self.running else "paused" if job.paused else "crashed"
 
     def status_of(self, lane: Lane) -> LaneStatus:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from oplog import Usage
+from oplog import Change, Usage
 from oplog.messages import total
 from orchestrator.record import Record, SessionStatus
 from orchestrator.state import Lane, LaneStatus
@@ -59,12 +59,10 @@ class Result:
     @classmethod
     def of(cls, record: Record) -> "Result":
         state, job, checked = record.state, record.state.job, record.final_check()
-        applied = bool(
-            job.applying and not job.mid_apply and not job.applying.undo and not state.undelivered()
-        )
+        applied = bool(job.applies) and not job.undelivered()
         stops = (
             job.paused and record.status == "paused" and job.paused.reason,
-            job.finished and not applied and job.finished.problem,
+            job.problem,
             state.parent.ending and state.parent.ending.detail,
         )
         return cls(
@@ -78,5 +76,11 @@ class Result:
             detail=next((stop for stop in stops if stop), ""),
             files=state.parent.work.paths(),
             check={"command": checked.command, "passed": checked.status == 0} if checked else None,
-            drifted=applied and job.applying is not None and job.applying.drifted,
+            drifted=applied and job.applies[-1].drifted,
         )
+
+
+@dataclass(frozen=True)
+class Undone:
+    result: Result
+    writes: tuple[Change, ...]

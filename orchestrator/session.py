@@ -24,7 +24,9 @@ class Session:
         self._writer = writer
 
     def record(self, op: Op) -> None:
-        op = self.log.fold(self._writer.append(self._redacted(op), self.state.next_id(op)))
+        op = self._writer.append(self._redacted(op), self.state.next_id(op))
+        for each in self.project.store.with_origins([op]):
+            self.log.fold(each)
         self.observer.on_op(self.log, op)
 
     def learn_secrets(self, base: Base) -> None:
@@ -38,6 +40,8 @@ class Session:
         match op:
             case ops.Performed() if (text := self.redact(op.result.text)) != op.result.text:
                 return op.model_copy(update={"result": op.result.model_copy(update={"text": text})})
+            case ops.Branched() if op.say:
+                return op.model_copy(update={"say": self.redact(op.say)})
             case ops.Prompted():
                 return op.model_copy(update={"text": self.redact(op.text)})
             case ops.Started() | ops.Forked() if op.prompt:
@@ -49,10 +53,10 @@ class Session:
 @contextmanager
 def open_session(project: Project, session: str, observer: Observer) -> Iterator[Session]:
     """Become the writer of a log and fold what it holds. For a new session, that is nothing."""
-    with project.store.owning(session):
+    with project.store.in_use(), project.store.owning(session):
         log = Record(project, session)
         log.catch_up()
-        if torn := log.reader.path.stat().st_size - log.reader.offset:
+        if torn := log.reader.torn_bytes:
             observer.on_notice(f"The log ended in a torn record. Its {torn} bytes are set aside.")
         try:
             with open_log_file(log.reader) as medium:

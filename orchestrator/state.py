@@ -108,10 +108,13 @@ class Job:
     lanes: dict[str, Lane] = field(default_factory=dict)
     landings: list[tuple[Lane, tuple[Change, ...]]] = field(default_factory=list)
     """Who changed the parent's tree, in order."""
+    work: Net = field(default_factory=Net)
     delivered: Net = field(default_factory=Net)
-    applying: ops.Applying | None = None
-    """The latest write to the user's files."""
-    mid_apply: bool = False
+    applies: list[ops.Applying] = field(default_factory=list)
+    """The writes to the user's files that stand."""
+    undone: bool = False
+    problem: str | None = None
+    """Why its result could not be delivered."""
     paused: ops.Paused | None = None
     finished: ops.Finished | None = None
 
@@ -119,6 +122,15 @@ class Job:
     def check(self) -> str | None:
         """A plan cannot replace the user's check."""
         return self.settings.check or self.planned_check
+
+    @property
+    def needs_model(self) -> bool:
+        return self.started.plan is None or not all(spec.run for spec in self.started.plan.lanes)
+
+    def undelivered(self) -> tuple[Change, ...]:
+        """What the parent's tree holds that the user's does not."""
+        taken_back = (change.reversed() for change in self.delivered.changes())
+        return Net([*taken_back, *self.work.changes()]).changes()
 
 
 class SessionState:
@@ -131,16 +143,15 @@ class SessionState:
         self.lanes: dict[str, Lane] = {}
         self.jobs: list[Job] = []
         self.last_op = ""
+        self.applying: ops.Applying | None = None
+        """A write to the user's files that has begun and not ended."""
         self._open_base = open_base
 
     def next_id(self, op: Op) -> str:
+        if isinstance(op, ops.Branched):
+            return op_id(self.id, op.kind, 0, aside=True)
         place = self.lanes[op.lane].places[op.aside] if op.lane in self.lanes else 0
         return op_id(self.id, op.lane, place, aside=op.aside)
-
-    def undelivered(self) -> tuple[Change, ...]:
-        """What the parent's tree holds that the user's does not."""
-        taken_back = (change.reversed() for change in self.job.delivered.changes())
-        return Net([*taken_back, *self.parent.work.changes()]).changes()
 
     def fold(self, op: Op) -> None:
         if isinstance(op, ops.Started):
@@ -177,6 +188,11 @@ class SessionState:
                     lane.offer = Offer(lane.tree, lane.work.changes())
             case ops.Merged():
                 self._land(lane, op)
+            case ops.Branched():
+                if op.settings.model != self.job.settings.model:
+                    lane.spec = lane.spec.model_copy(update={"model": None})
+                lane.inbox += (op.say,) if op.say else ()
+                self._resume(op.settings)
 
     def _fold_job(self, op: Op) -> None:
         job = self.job
@@ -186,19 +202,28 @@ class SessionState:
             case ops.Planned():
                 job.finished, self.parent.ending = None, None
             case ops.Applying():
-                job.applying, job.mid_apply = op, True
-            case ops.Applied() if job.applying:
-                job.delivered.add(job.applying.changes)
-                job.mid_apply = False
+                self.applying = op
+            case ops.Applied() if self.applying:
+                self._deliver(self.jobs[self.applying.job], self.applying)
             case ops.Paused():
                 job.paused = op
             case ops.Finished():
-                job.finished, job.paused = op, None
+                job.finished, job.paused, job.problem = op, None, op.problem
             case ops.Resumed():
-                job.paused, job.settings = None, op.settings or job.settings
+                self._resume(op.settings)
                 if job.finished and self.parent.cut_short:
                     job.finished = None
                     self.parent.reopen()
+
+    def _resume(self, settings: Settings | None) -> None:
+        self.job.paused, self.job.settings = None, settings or self.job.settings
+        for lane in self.lanes.values():
+            lane.lose_scratch()
+
+    def _deliver(self, job: Job, applied: ops.Applying) -> None:
+        job.delivered.add(applied.changes)
+        job.applies = [*job.applies, applied] if job.delivered.paths() else []
+        job.undone, job.problem, self.applying = applied.undo, None, None
 
     def _start(self, op: ops.Started) -> None:
         self.job = Job(op, self._open_base(op.base), op.settings)
@@ -209,13 +234,8 @@ class SessionState:
         )
         self.preamble = op.preamble or self.preamble
         parent.spec = LaneSpec(name=PARENT, task=op.goal)
-        parent.tree, parent.work, parent.round, parent.answer, parent.status = (
-            tree,
-            Net(),
-            None,
-            "",
-            "running",
-        )
+        parent.tree, parent.work, parent.status = tree, self.job.work, "running"
+        parent.round, parent.answer = None, ""
         parent.reopen()
         parent.abandon_calls()
         parent.change(op.changes)

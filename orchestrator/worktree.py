@@ -70,9 +70,16 @@ def write_all(root: Path, writes: Sequence[Change], files: Sequence[File | None]
             _swap_in(root, writes, drafts)
             return []
     finally:
-        for draft_path in drafts.values():
+        remove_drafts(root, writes)
+
+
+def remove_drafts(root: Path, writes: Sequence[Change]) -> None:
+    """Wherever an attempt may have put them: its directories may have been made since."""
+    for change in writes:
+        name = _draft_name(change.path)
+        for directory in (*parents(change.path), ""):
             with suppress(OSError):
-                draft_path.unlink()
+                os.unlink(os.path.join(root, directory, name))
 
 
 def _swap_in(root: Path, writes: Sequence[Change], drafts: dict[str, Path]) -> None:
@@ -97,11 +104,16 @@ def _swap_in(root: Path, writes: Sequence[Change], drafts: dict[str, Path]) -> N
 
 
 def _draft_path(root: Path, path: str) -> Path:
-    """Near its place, for an atomic rename. Its name is derived, so a retry reuses what a crash left."""
+    """Near its place, for an atomic rename."""
     usable = (
         name for name in parents(path) if (root / name).is_dir() and (root / name).resolve() == root / name
     )
-    return root / next(usable, "") / f".pi-draft-{content_id(os.fsencode(path))[:16]}"
+    return root / next(usable, "") / _draft_name(path)
+
+
+def _draft_name(path: str) -> str:
+    """Derived, so that what a crash left can be found."""
+    return f".pi-draft-{content_id(os.fsencode(path))[:16]}"
 
 
 def _draft(draft: Path, place: Path, file: File) -> None:

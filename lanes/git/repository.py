@@ -9,6 +9,7 @@ from oplog import UserError
 
 # Nothing that we ask of git may run the user's hooks, refresh their index or fetch from their remotes.
 _QUIETLY = ("--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+PINS = "refs/pi"
 _IN_PROGRESS = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
@@ -71,6 +72,11 @@ class Repository:
     @property
     def sessions_dir(self) -> Path:
         return self.git_dir / "pi"
+
+    @property
+    def pins(self) -> str:
+        """The refs that shield the commits of this worktree's sessions from `git gc`."""
+        return f"{PINS}/main" if self.git_dir == self.common_dir else f"{PINS}/worktrees/{self.git_dir.name}"
 
     def git(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> bytes:
         return git(self.root, *arguments, stdin=stdin, check=check)

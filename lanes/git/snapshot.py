@@ -18,7 +18,6 @@ from lanes.secrets import SecretFiles
 from lanes.tree import Base, Listing
 from oplog import Blobs, Change, CorruptLog, Entry, Mode, Snapshot, content_id
 
-PINS = "refs/pi/pins"
 MODES: dict[str, Mode] = {"100644": "file", "100664": "file", "100755": "exec", "120000": "link"}
 _BATCH_BYTES = 64 << 20
 
@@ -38,7 +37,7 @@ class Scan:
     def pin(self, repository: Repository, blobs: Blobs) -> Snapshot:
         """Make the scan last: a ref shields the commit from `git gc`, and a blob lists the rest."""
         if self.head:
-            repository.git("update-ref", f"{PINS}/{self.head}", self.head)
+            repository.git("update-ref", f"{repository.pins}/{self.head}", self.head)
         manifest = [_manifest().dump_json(self.changes, exclude_defaults=True)] if self.changes else []
         oid = blobs.put(manifest)[0] if manifest else None
         return Snapshot(id=self.base.id, head=self.head, manifest=oid, without=self.without)

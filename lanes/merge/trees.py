@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import trio
-
 from lanes.contents import Contents
 from lanes.merge.file import merge_file
 from lanes.tree import File, Tree, parents
-from oplog import Change, Conflict, Entry
+from oplog import Change, Conflict, Entry, Net
+
+Steps = Sequence[Sequence[Change]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ async def merge_into(ours: Tree, theirs: Sequence[Change], contents: Contents) -
         if current == base:
             changes.append(change)
         elif current != change.after:
-            merged = await _merge_versions(path, base, current, change.after, contents)
+            merged = _merge_versions(path, base, current, change.after, contents)
             if isinstance(merged, File):
                 combined[path] = (current, merged)
             else:
@@ -40,7 +40,23 @@ async def merge_into(ours: Tree, theirs: Sequence[Change], contents: Contents) -
     return MergedTree(tuple(clean[path] for path in sorted(clean)), tuple(conflicts))
 
 
-async def _merge_versions(
+async def merge_steps(ours: Tree, steps: Steps, contents: Contents) -> MergedTree:
+    """Several sets of changes in turn, as far as the first that conflicts."""
+    net, recipes = Net(), list[Change]()
+    for step in steps:
+        merged = await merge_into(ours, step, contents)
+        if merged.conflicts or len(steps) == 1:
+            return merged
+        contents.learn(merged.changes)
+        ours = ours.apply(merged.changes)
+        net.add(merged.changes)
+        recipes += (change for change in merged.changes if change.splices is not None)
+    # The steps in between will not be logged, so what they made cannot be left to their edits.
+    await contents.keep(*(contents.read(change.after.oid) for change in recipes if change.after))
+    return MergedTree(net.changes(), ())
+
+
+def _merge_versions(
     path: str, base: Entry | None, ours: Entry | None, theirs: Entry | None, contents: Contents
 ) -> File | Conflict:
     if ours is None or theirs is None:
@@ -50,7 +66,7 @@ async def _merge_versions(
     if base is None and ours.oid != theirs.oid:
         return Conflict(path=path, reason="both added it, differently")
     versions = contents.read(base.oid) if base else b"", contents.read(ours.oid), contents.read(theirs.oid)
-    merged = await trio.to_thread.run_sync(merge_file, path, *versions)
+    merged = merge_file(path, *versions)
     mode = theirs.mode if ours.mode == (base.mode if base else "file") else ours.mode
     return merged.conflicts[0] if merged.conflicts else File(mode, merged.content)
 

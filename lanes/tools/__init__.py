@@ -1,9 +1,11 @@
 """The tools that every lane has. Constraints live here, not in the prompt."""
 
+from typing import Any
+
 from lanes.tools.bash import BASH
 from lanes.tools.files import EDIT, READ, WRITE
 from lanes.tools.tool import Arguments, Outcome, Refusal, Tool, perform
 
-BASIC_TOOLS = (READ, WRITE, EDIT, BASH)
+BASIC_TOOLS: tuple[Tool[Any], ...] = (READ, WRITE, EDIT, BASH)
 
 __all__ = ["BASIC_TOOLS", "Arguments", "Outcome", "Refusal", "Tool", "perform"]

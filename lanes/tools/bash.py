@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat
 
-from lanes.commands import run_command
+from lanes.commands import OUTCOME_UNKNOWN, run_command
 from lanes.runtime import Runtime
 from lanes.state import LaneState
 from lanes.tools.tool import Arguments, Outcome, Refusal, Signature, Tool
@@ -18,20 +18,22 @@ class Bash(Arguments):
 async def bash(runtime: Runtime, lane: LaneState, arguments: Bash) -> Outcome:
     if "\0" in arguments.command:
         raise Refusal("A command cannot hold a NUL character.")
+    if lane.command_in_doubt:
+        raise Refusal(OUTCOME_UNKNOWN)
     await runtime.permit(lane.id, arguments.command)
     settings = runtime.settings
     timeout_s = min(
         arguments.timeout or settings.command_timeout_s, max(settings.deadline_s - lane.seconds, 0.1)
     )
     command = Command(arguments.command, timeout_s)
-    done = await run_command(runtime, lane, command, keep_changes=True)
+    done = await run_command(runtime, lane, command)
     ending = f"Timed out after {timeout_s:g} s." if done.status is None else f"Exit status {done.status}."
     if done.changes:
         ending += f" Changed: {listed([f'{change.path} ({change.verb})' for change in done.changes])}."
     return Outcome(
         f"{done.output}\n[{ending}]".lstrip("\n"),
         done.changes,
-        done.status != 0 or done.rolled_back,
+        done.status != 0 or bool(done.objection),
         done.status,
         done.seconds,
     )

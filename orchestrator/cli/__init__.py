@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import deliver, look, setup, work
+from orchestrator.cli import deliver, look, setup, upkeep, work
 
 app = typer.Typer(
     help="A coding agent for jobs too big for one context window.",
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (work, deliver, look, setup):
+for commands in (work, deliver, look, upkeep, setup):
     app.add_typer(commands.app)
 
 

@@ -32,7 +32,7 @@ def apply(
         )
     else:
         result = interruptible(lambda: pi.apply(record.state.id))
-        lines = [*summary.diffstat(record.state.undelivered(), record.contents)]
+        lines = [*summary.diffstat(record.state.job.undelivered(), record.contents)]
         lines += (
             ["Applied to your working tree.", summary.drift_warning(result)]
             if lines
@@ -43,3 +43,26 @@ def apply(
     if missing := summary.missing(result):
         lines += "Missing is the work of:", *missing
     return terminal.show(filter(None, [*lines, terminal.spell(result.detail) if branch is None else ""]))
+
+
+@app.command()
+def undo(
+    lane: Annotated[str | None, Option(metavar="LANE", help="Only this lane's part.")] = None,
+    session: SessionOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Take back the newest apply, and keep your later edits."""
+    from orchestrator.api import Pi
+    from orchestrator.cli import terminal
+    from orchestrator.cli.driver import interruptible
+    from orchestrator.views.summary import diffstat
+
+    pi = Pi()
+    undone = interruptible(lambda: pi.undo(lane, session))
+    if json:
+        return terminal.show_json(undone.result)
+    record = pi.project.read(undone.result.session)
+    again = (
+        terminal.spell(f" `pi apply --session {record.state.id}` brings it back.") * record.state.job.undone
+    )
+    return terminal.show([*diffstat(undone.writes, record.contents), f"Taken back.{again}"])

@@ -11,6 +11,7 @@ import trio
 import typer
 
 from oplog import PiError
+from oplog.words import counted
 from orchestrator.api import Pi
 from orchestrator.cli import terminal
 from orchestrator.cli.options import AgentOptions
@@ -46,6 +47,27 @@ def run_job(
     else:
         terminal.show([summarize(progress.record or pi.project.read(result.session), result, terminal.spell)])
     raise typer.Exit(EXIT_STATUS[result.status])
+
+
+def run_verify(op: str | None, *, json: bool) -> NoReturn:
+    verdict = interruptible(lambda: Pi().verify(op))
+    if json:
+        terminal.show_json(verdict)
+    else:
+        terminal.show(
+            f"Skipped op {each.op}, which could reach outside: {each.detail}" for each in verdict.skipped
+        )
+        differs = (
+            verdict.difference
+            and f"Op {verdict.difference.op} of {verdict.difference.lane} differs: {verdict.difference.detail}"
+        )
+        terminal.show(
+            [
+                differs
+                or f"Session {verdict.session} verified: {counted(verdict.compared, 'op')} came out the same."
+            ]
+        )
+    raise typer.Exit(1 if verdict.difference else 0)
 
 
 def interruptible(work: Callable[[], Awaitable[T]], progress: Lines | None = None) -> T:

@@ -91,15 +91,22 @@ def log(session: SessionOption = None, json: JsonOption = False) -> None:
 @app.command()
 def sessions(json: JsonOption = False) -> None:
     """List the repository's sessions, newest first."""
-    from orchestrator.cli.terminal import show, show_json
+    from orchestrator.cli.terminal import say, show, show_json, spell
     from orchestrator.record import Project
     from orchestrator.result import Result
     from orchestrator.views import listings
 
-    project = Project()
-    records = [project.read(session) for session in project.store.sessions()]
+    records = []
+    for record in Project().read_all():
+        if record.damage:
+            say(spell(f"{record.damage.message} {record.damage.hint}"))
+        records += [record] if record.state.jobs else []
     if json:
         return show_json(
             [{**vars(Result.of(record)), "goal": record.state.job.started.goal} for record in records]
         )
-    return show(listings.sessions(records) if records else ["This repository has no sessions yet."])
+    resumable = [record for record in records if record.status in ("crashed", "paused") and not record.damage]
+    advice = [spell(f"Go on with `pi replay {record.state.last_op}`.") for record in resumable[:1]]
+    return show(
+        [*listings.sessions(records), *advice] if records else ["This repository has no sessions yet."]
+    )

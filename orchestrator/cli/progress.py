@@ -38,7 +38,7 @@ class Lines(Observer):
         self.record = record
         lane = record.state.lanes[op.lane]
         match op:
-            case ops.Started() | ops.Resumed():
+            case ops.Started() | ops.Resumed() | ops.Branched():
                 self.print(f"Session {record.state.id}")
             case ops.Replied() if lane.host is None and op.reply.calls:
                 self.print(f"{lane.name}: {transcript.tell(op).headline}")

@@ -104,11 +104,24 @@ def replay(
     op: Annotated[
         str | None, Argument(metavar="OP", help="Any op of it. Default: the newest unfinished.")
     ] = None,
+    fork: Annotated[bool, Option("--fork", help="Start a new session from OP's history and files.")] = False,
+    say: Annotated[str | None, Option(metavar="TEXT", help="With --fork: tell OP's lane this.")] = None,
+    verify: Annotated[bool, Option("--verify", help="Redo the tools and merges, and compare.")] = False,
 ) -> None:
     """Carry a session on from its log."""
-    from orchestrator.cli.driver import run_job
+    from orchestrator.cli.driver import run_job, run_verify
 
-    run_job(options, lambda pi: pi.replay(op))
+    if say is not None and not fork:
+        _misuse("--say goes with --fork.", "Add --fork.")
+    if fork and verify:
+        _misuse("--fork and --verify do different things.", "Drop one of them.")
+    if verify:
+        run_verify(op, json=options.json)
+    if not fork:
+        run_job(options, lambda pi: pi.replay(op))
+    if op is None:
+        _misuse("--fork needs the op to start from.", "Find it with `pi log` or `pi lanes inspect`.")
+    run_job(options, lambda pi: pi.fork(op, say=say))
 
 
 @app.command()

@@ -65,7 +65,7 @@ def sessions(records: Sequence[Record]) -> list[str]:
             (
                 record.state.id,
                 started,
-                record.status,
+                "damaged" if record.damage else record.status,
                 record.state.last_op,
                 str(len(job.lanes)),
                 one_line(job.started.goal, 70),

@@ -76,6 +76,8 @@ def tell(op: Op) -> Told:
             return Told(op.problem or "")
         case ops.Retried():
             return Told(f"in {op.wait_s:g} s, after: {op.fault}")
+        case ops.Branched():
+            return Told(f"from line {op.through} of session {op.origin}", op.say or "")
         case ops.Paused():
             return Told(op.reason)
         case _:

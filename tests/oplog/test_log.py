@@ -14,6 +14,7 @@ from oplog import (
     Entry,
     History,
     Prompt,
+    Settings,
     Splice,
     StorageError,
     Store,
@@ -90,6 +91,15 @@ def test_a_newer_format_is_refused(store):
     store.log_path(session).write_text('{"format":99,"unknown":true}\n')
     with pytest.raises(UserError, match="log format 99"):
         list(store.read(store.find_session(None)))
+
+
+def test_a_branch_inherits_by_pointer(store):
+    origin, branch = store.create("base", "goal"), store.create("base", "goal")
+    append(store, origin, "a", "b", "c")
+    pointer = ops.Branched(lane="l", origin=origin, through=2, settings=Settings())
+    assert [getattr(op, "text", op) for op in store.with_origins([pointer])] == ["a", "b", pointer]
+    with pytest.raises(CorruptLog, match="missing"):
+        list(store.with_origins([pointer.model_copy(update={"origin": branch})]))
 
 
 def test_a_reader_follows_a_growing_log(store):

@@ -1,0 +1,81 @@
+"""How long `pi replay` takes to finish a large session that was cut off at its end, and with how much memory.
+
+    python scenarios/bench_resume.py [OPS...]
+
+Each session is written by the real engine, with an in-process model that makes 48 edits in every lane.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+import trio
+
+from lanes.models import Request, Response
+from oplog import LaneSpec, Plan, Reply, Settings, ToolCall, Usage
+from orchestrator import Observer, jobs
+from orchestrator.conduct import World, conduct
+from orchestrator.record import Project
+
+OPS_A_LANE = 100
+EDITS = 48
+
+
+class Editor:
+    async def reply(self, request: Request) -> Response:
+        first, *rest = request.history.messages()
+        path, turn = first.text.rpartition(" ")[2], len(rest) // 2
+        edit = json.dumps({"path": path, "edits": [{"oldText": f"old {turn}\n", "newText": f"new {turn}\n"}]})
+        calls = (ToolCall(id=f"call_{turn}", name="edit", arguments=edit),) * (turn < EDITS)
+        return Response(
+            Reply(model=request.model, text="" if calls else "Done.", calls=calls),
+            Usage(input=900, output=40),
+        )
+
+    async def release(self, lane: str) -> None:
+        pass
+
+
+async def write_session(root: Path, lanes: int) -> Path:
+    for n in range(lanes):
+        (root / f"{n}.txt").write_text("".join(f"file {n} old {line}\n" for line in range(EDITS)))
+    subprocess.run(
+        "git init -q && git add -A && git -c user.name=b -c user.email=b@example.com commit -qm b",
+        shell=True,
+        cwd=root,
+        check=True,
+    )
+    plan = Plan(lanes=tuple(LaneSpec(name=f"lane-{n}", task=f"Edit {n}.txt") for n in range(lanes)))
+    settings = Settings(model="openai-chat/scripted", jobs=256, apply=False)
+    order = jobs.Order(job="fanout", goal="Edit.", settings=settings, plan=lambda *_: plan)
+    async with jobs.begin(Project(root), order, Observer()) as session:
+        await conduct(session, World(open_models=lambda: nullcontext(Editor())))
+    return session.log.reader.path
+
+
+def main() -> None:
+    os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:9/never-called"
+    for size in map(int, sys.argv[1:] or ["10000", "100000"]):
+        with tempfile.TemporaryDirectory() as root:
+            log = trio.run(write_session, Path(root), size // OPS_A_LANE)
+            lines, times = log.read_bytes().splitlines(keepends=True), []
+            for _ in range(5):
+                log.write_bytes(b"".join(lines[:-4]))
+                began = time.perf_counter()
+                # Through a shell, whose child does not begin with this process's memory on its account.
+                replay = f"/usr/bin/time -f %M {sys.executable} -m orchestrator replay --json"
+                done = subprocess.run(replay, shell=True, cwd=root, check=True, capture_output=True)
+                times.append(time.perf_counter() - began)
+            peak_mb = int(done.stderr.split()[-1]) / 1024
+            print(
+                f"{len(lines):>8,} ops  {log.stat().st_size / 1e6:5.1f} MB of log  {sorted(times)[2]:5.2f} s  {peak_mb:4.0f} MB"
+            )
+
+
+if __name__ == "__main__":
+    main()
