@@ -14,7 +14,11 @@ from lanes.workspace.files import Stamp, copy, file_clock_ns, prune
 from lanes.workspace.ground import Ground
 from lanes.workspace.layer import Layer
 from lanes.workspace.relocation import copy_relocated
-from lanes.workspace.room import ENDING_S_MAX, Room, View
+from lanes.workspace.room import Room, View
+from lanes.workspace.seatbelt import seatbelt_argv
+
+if sys.platform == "linux":
+    from lanes.workspace import landlock
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
@@ -28,6 +32,7 @@ class CheckoutRoom(Room):
         root = directory / "at" / (ground.repository.root.name or "root")
         self.view = View(root, directory / "home", directory / "tmp")
         self._pristine: dict[str, Stamp] = {}
+        self._supervisor: trio.Process | None = None
 
     @staticmethod
     def objects_seen_at(repository: Repository) -> Path:
@@ -63,22 +68,10 @@ class CheckoutRoom(Room):
 
     async def execute(self, argv: list[str], stdin: IO[bytes], output: int) -> int:
         lifeline, held = os.pipe()
-        with (
-            open(lifeline, "rb"),
-            open(held, "wb") as holding,
-            self._confinement() as (ruleset, filter, prefix),
-        ):
-            process = await trio.lowlevel.open_process(
-                [
-                    sys.executable,
-                    "-IS",
-                    _SUPERVISOR,
-                    str(lifeline),
-                    str(ruleset),
-                    filter.hex(),
-                    *prefix,
-                    *argv,
-                ],
+        with open(lifeline, "rb"), open(held, "wb"), self._confinement() as (ruleset, program, prefix):
+            settings = str(lifeline), str(ruleset), program.hex()
+            self._supervisor = await trio.lowlevel.open_process(
+                [sys.executable, "-IS", _SUPERVISOR, *settings, *prefix, *argv],
                 cwd="/",
                 stdin=stdin,
                 stdout=output,
@@ -86,28 +79,20 @@ class CheckoutRoom(Room):
                 pass_fds=[descriptor for descriptor in (lifeline, ruleset) if descriptor >= 0],
                 start_new_session=True,
             )
-            try:
-                return await process.wait()
-            finally:
-                holding.close()
-                with trio.move_on_after(ENDING_S_MAX, shield=True):
-                    await process.wait()
+            return await self._supervisor.wait()
+
+    async def settle(self) -> None:
+        if self._supervisor:
+            await self._supervisor.wait()
 
     @contextmanager
     def _confinement(self) -> Iterator[tuple[int, bytes, list[str]]]:
         """A Landlock ruleset, a seccomp program, and a program to put before the command."""
+        reach = self.ground.reach
         if not self.ground.sandbox.confined:
             yield -1, b"", []
         elif sys.platform == "linux":
-            from lanes.workspace import landlock
-
-            with landlock.ruleset(self.ground.reach, self.view) as ruleset:
-                yield (
-                    ruleset.fileno(),
-                    landlock.system_call_filter(self.ground.reach, ruleset.abi_version),
-                    [],
-                )
+            with landlock.ruleset(reach, self.view) as ruleset:
+                yield ruleset.fileno(), landlock.system_call_filter(reach, ruleset.abi_version), []
         else:
-            from lanes.workspace.seatbelt import seatbelt_argv
-
-            yield -1, b"", seatbelt_argv(self.ground.reach, self.view)
+            yield -1, b"", seatbelt_argv(reach, self.view)

@@ -15,6 +15,7 @@ from trio.from_thread import check_cancelled
 from lanes.tree import File
 
 _FICLONE = 0x40049409
+_LIBC = ctypes.CDLL(None)
 
 
 class Stamp(NamedTuple):
@@ -50,8 +51,7 @@ def copy(source: str, place: str, status: os.stat_result) -> None:
     if stat.S_ISLNK(status.st_mode):
         os.symlink(os.readlink(source), place)
     else:
-        if not _clone(source, place):
-            shutil.copyfile(source, place)
+        _copy_content(source, place)
         os.chmod(place, status.st_mode & 0o777)
     os.utime(place, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
 
@@ -111,12 +111,15 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
 
 
-def _clone(source: str, place: str) -> bool:
-    if sys.platform == "darwin":
-        return bool(ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(place), 0) == 0)
-    with open(source, "rb", buffering=0) as original, open(place, "xb", buffering=0) as clone:
+def _copy_content(source: str, place: str) -> None:
+    if sys.platform != "linux":
+        clone = getattr(_LIBC, "clonefile", None)
+        if not clone or clone(os.fsencode(source), os.fsencode(place), 0):
+            shutil.copyfile(source, place)
+        return
+    with open(source, "rb", buffering=0) as original, open(place, "xb", buffering=0) as duplicate:
         try:
-            fcntl.ioctl(clone, _FICLONE, original.fileno())
+            fcntl.ioctl(duplicate, _FICLONE, original.fileno())
         except OSError:
-            return False
-    return True
+            while os.sendfile(duplicate.fileno(), original.fileno(), None, 1 << 30):
+                pass

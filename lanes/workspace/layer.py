@@ -6,7 +6,7 @@ link is ever followed.
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,8 +56,9 @@ class Layer:
     def needs_survey(self) -> bool:
         return self._handed_over_ns is not None
 
-    def show(self, tree: Tree, files: Mapping[str, File | None]) -> None:
-        """`files` is how `tree` differs from what is shown now."""
+    def show(self, changes: Iterable[Change], files: Mapping[str, File | None]) -> None:
+        """`changes` lead on from what is shown now, and `files` are their results."""
+        tree = self.shows.apply(changes)
         for path in (path for path, file in files.items() if file is None):
             self.stamps.pop(path, None)
             self._delete(path, tree)
@@ -81,7 +82,7 @@ class Layer:
                 return None if survey.files.get(path, True) is None else self._visible(path)
             return None
 
-        found = walk.known | self._walk_strangers(walk.strangers, sieve, read, survey.notes)
+        found = walk.known | self._walk_strangers(walk.strangers, sieve, read, survey)
         for path, stamp in found.items():
             # A file written in the very tick in which the command began may change and keep its stamp.
             if stamp != self.stamps.get(path) or stamp.changed_ns >= (self._handed_over_ns or 0):
@@ -141,10 +142,11 @@ class Layer:
         level: dict[str, os.stat_result],
         sieve: Sieve,
         read: Callable[[str], File | None],
-        notes: list[str],
+        survey: Survey,
     ) -> dict[str, Stamp]:
         """A level at a time, so that an ignored directory is never entered."""
-        found = {}
+        found: dict[str, Stamp] = {}
+        endings = _endings_by_first_name(survey.files)
         while level:
             is_directory = {
                 path: stat.S_ISDIR(status.st_mode)
@@ -152,16 +154,34 @@ class Layer:
                 if stat.S_ISDIR(status.st_mode)
                 or (_is_file(status) and Stamp.of(status) != self.bystanders.get(path))
             }
+            for path in is_directory if endings else ():
+                found.update(self._moved_to(path, level[path], endings))
             below: dict[str, os.stat_result] = {}
-            for path in sieve.keep(is_directory, read, notes):
+            for path in sieve.keep(is_directory, read):
                 if is_directory[path]:
                     below.update(entries(self.root, path))
-                elif level[path].st_size > FILE_BYTES_MAX:
-                    notes.append(f"{path} is over {FILE_BYTES_MAX >> 20} MB, so it stays in this lane.")
-                else:
+                elif path in found or not (objection := sieve.objection(path, level[path].st_size)):
                     found[path] = Stamp.of(level[path])
+                else:
+                    survey.notes.append(objection)
+                    self.bystanders[path] = Stamp.of(level[path])
             level = below
         return found
+
+    def _moved_to(
+        self, stranger: str, status: os.stat_result, endings: Mapping[str, set[str]]
+    ) -> Iterator[tuple[str, Stamp]]:
+        """A file of the tree stays in it when moved, even if a new file of that name would be scratch."""
+        holder, slash, name = stranger.rpartition("/")
+        in_new_directory = holder and not self.shows.is_directory(holder)
+        if in_new_directory or status.st_ctime_ns >= (self._handed_over_ns or 0):
+            for path in (holder + slash + ending for ending in endings.get(name, ())):
+                place = self.root / path
+                with suppress(OSError):
+                    moved = place.lstat()
+                    is_new = _is_file(moved) and Stamp.of(moved) != self.bystanders.get(path)
+                    if is_new and moved.st_size <= FILE_BYTES_MAX and _is_direct(place.parent):
+                        yield path, Stamp.of(moved)
 
     def _examine(self, path: str, survey: Survey) -> Entry:
         place = self.root / path
@@ -186,7 +206,7 @@ class Layer:
             stems.setdefault(f"{directory}{slash}__pycache__", set()).add(name.partition(".")[0])
         for cache, stale in stems.items():
             place = self.root / cache
-            if not self.shows.is_directory(cache) and os.path.realpath(place) == str(place):
+            if not self.shows.is_directory(cache) and _is_direct(place):
                 with suppress(OSError):
                     for name in os.listdir(place):
                         if name.partition(".")[0] in stale:
@@ -195,3 +215,16 @@ class Layer:
 
 def _is_file(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+
+
+def _is_direct(place: Path) -> bool:
+    return os.path.realpath(place) == str(place)
+
+
+def _endings_by_first_name(paths: Iterable[str]) -> dict[str, set[str]]:
+    """For `a/b`, that is `a/b` under `a` and `b` under `b`."""
+    endings: dict[str, set[str]] = {}
+    for names in (path.split("/") for path in paths):
+        for start, name in enumerate(names):
+            endings.setdefault(name, set()).add("/".join(names[start:]))
+    return endings

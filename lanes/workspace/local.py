@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import tempfile
 import threading
 from collections import defaultdict
@@ -24,10 +25,12 @@ from lanes.workspace.output import Output
 from lanes.workspace.room import Room
 from lanes.workspace.scratch import Scratch
 from lanes.workspace.shell import environment, shell_argv, shell_input
-from oplog import Settings, Snapshot, UserError
+from oplog import Settings, Snapshot, UserError, storable
 from oplog.disk import writing_to
 
-CLOSING_S_MAX = 0.5
+# Together these keep a cancelled job's exit under a second.
+SETTLING_S_MAX = 0.3
+CLOSING_S_MAX = 0.4
 
 
 @dataclass
@@ -80,15 +83,23 @@ class LocalWorkspace:
                 if tenant.room and tenant.room.reusable:
                     self._vacant.append(tenant.room)
                 elif tenant.room:
+                    await tenant.room.settle()
                     await trio.to_thread.run_sync(_discard, tenant.room.directory, abandon_on_cancel=True)
 
-    async def close(self) -> None:
-        """What takes longer to remove goes on in the background, or is left to the next process."""
-        # Not a worker of trio's, which might not have started by the deadline.
+    async def close(self, *, interrupted: bool) -> None:
+        """Removing a large tree takes longer than anyone should wait. `rm` or the next process finishes."""
         closing = threading.Thread(target=self._closing.close, daemon=True)
         closing.start()
         with trio.CancelScope(shield=True):
             await trio.to_thread.run_sync(closing.join, CLOSING_S_MAX, limiter=trio.CapacityLimiter(1))
+            # Someone who interrupts pi expects no process to be left.
+            if closing.is_alive() and self._site and not interrupted:
+                await trio.run_process(
+                    ["/bin/sh", "-c", 'rm -rf -- "$0" >/dev/null 2>&1 &', self._site.directory],
+                    cwd="/",
+                    check=False,
+                    start_new_session=True,
+                )
 
     def _open(self) -> _Site:
         sandbox = self._settings.sandbox
@@ -96,7 +107,7 @@ class LocalWorkspace:
         if backend.refusal:
             raise UserError(backend.refusal, hint=backend.advice or "")
         room_type: type[Room] = CheckoutRoom
-        if backend.backend == "overlay":
+        if sys.platform == "linux" and backend.backend == "overlay":
             from lanes.workspace.overlay import OverlayRoom
 
             room_type = OverlayRoom
@@ -121,6 +132,7 @@ class LocalWorkspace:
         else:
             room = site.room_type(Path(tempfile.mkdtemp(prefix="", dir=site.directory)), site.ground)
         try:
+            await room.settle()
             await trio.to_thread.run_sync(room.clear)
         except BaseException:
             self._vacant.append(room)
@@ -142,18 +154,20 @@ class LocalWorkspace:
         room = tenant.room
         assert room
         layer, sieve = room.layer, room.ground.sieve
+        await room.settle()
         if layer.needs_survey:
             await trio.to_thread.run_sync(layer.survey, sieve)
         if changes := tree.changes_since(layer.shows):
             files = {change.path: change.after and self._contents.file(change.after) for change in changes}
-            await trio.to_thread.run_sync(layer.show, tree, files)
+            await trio.to_thread.run_sync(layer.show, changes, files)
         layer.hand_over()
         started = trio.current_time()
         output, status = await _execute(room, command, tenant.variables)
         seconds = trio.current_time() - started
         survey = await trio.to_thread.run_sync(layer.survey, sieve)
         blocked = explain(command.script, output, status != 0, room.ground, room.view, tenant.variables)
-        return Ran(output, status, survey.files, (*survey.notes, *blocked), seconds)
+        notes = tuple(map(storable, dict.fromkeys([*survey.notes, *blocked])))
+        return Ran(output, status, survey.files, notes, seconds)
 
 
 async def _execute(room: Room, command: Command, variables: dict[str, str]) -> tuple[bytes, int | None]:
@@ -167,11 +181,14 @@ async def _execute(room: Room, command: Command, variables: dict[str, str]) -> t
                 nursery.start_soon(output.follow)
                 with trio.move_on_after(math.inf if command.timeout_s is None else command.timeout_s):
                     status = await room.execute(argv, stdin, output.writer)
+                await room.settle()
                 nursery.cancel_scope.cancel()
         except* OSError as errors:
-            raise UserError(
-                f"Cannot start a command: {_first(errors)}.", hint="Try a lower --command-jobs."
-            ) from None
+            hint = "If the system is short of processes or open files, lower --command-jobs."
+            raise UserError(f"Cannot run a command: {_first(errors)}.", hint=hint) from errors
+        finally:
+            with trio.move_on_after(SETTLING_S_MAX, shield=True):
+                await room.settle()
         return output.finish(), status
 
 

@@ -1,8 +1,11 @@
 """The ways in. Each imports the machinery only once it is needed, since most of pi never runs a command."""
 
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
+
+import trio
 
 from lanes.contents import Contents
 from lanes.git.repository import Repository
@@ -34,11 +37,13 @@ async def open_workspace(
             if opened:
                 await opened.release(lane)
 
+    interrupted = True
     try:
         yield OnDemand()
+        interrupted = trio.current_effective_deadline() == -math.inf
     finally:
         if opened:
-            await opened.close()
+            await opened.close(interrupted=interrupted)
 
 
 def describe(repository: Repository, sandbox: Sandbox) -> Description:

@@ -1,16 +1,12 @@
 """The back end for Linux with bubblewrap: a lane's changes over the ground, at the repository's path."""
 
-import math
 import os
-import re
 import shutil
-import signal
 import socket
 import subprocess
+import sys
 import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -18,14 +14,17 @@ from typing import IO
 import trio
 
 from lanes.git.repository import Repository
+from lanes.workspace.bubble import Bubble
 from lanes.workspace.files import ensure_directory, remove
 from lanes.workspace.ground import Ground
 from lanes.workspace.layer import Layer
 from lanes.workspace.relay import Doors
 from lanes.workspace.renames import with_renames
-from lanes.workspace.room import ENDING_S_MAX, Room, View, find_bash
+from lanes.workspace.room import Room, View, find_bash
 from lanes.workspace.seccomp import NATIVE
 from lanes.workspace.upper import Upper
+
+assert sys.platform == "linux"
 
 _TMP, _HOME, _OBJECTS = Path("/tmp"), Path("/run/pi/home"), Path("/run/pi/objects")
 _ISOLATION = (
@@ -34,6 +33,8 @@ _ISOLATION = (
 )
 # Read-only, because root needs no capability to write to /proc/sys.
 _KERNEL = ("--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc")
+# A device that the user allows, such as /dev/kvm, is of no use on a plain bind.
+_BINDS = {"read": "--ro-bind-try", "connect": "--ro-bind-try", "write": "--dev-bind-try"}
 # Bubblewrap does not wait for its own init, but does for ours, which ends only after every other process.
 _INIT = 'exec 3>&2 2>/dev/null; "$@" 2>&3 3>&-; exit'
 
@@ -45,7 +46,7 @@ class OverlayRoom(Room):
         super().__init__(directory, ground)
         self.view = View(ground.repository.root, _HOME, _TMP)
         self._doors = Doors(() if ground.reach.network else ground.reach.hosts)
-        self._mount_points: list[Path] = []
+        self._bubble: Bubble | None = None
         self._options = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *map(str, self._mounts())]
         if ground.reach.network or self._doors:
             self._options.append("--share-net")
@@ -72,7 +73,7 @@ class OverlayRoom(Room):
         sealed = [Path("/run"), *([] if Path("/") in paths else [Path("/")])]
         for place, access in paths.items():
             if access != "none":
-                mounts.append((place, ("--bind-try" if access == "write" else "--ro-bind-try", place, place)))
+                mounts.append((place, (_BINDS[access], place, place)))
             elif place.is_dir():
                 mounts.append((place, ("--tmpfs", place)))
                 sealed.append(place)
@@ -97,11 +98,11 @@ class OverlayRoom(Room):
         yield from ("--overlay", self.directory / "upper", self.directory / "work", root)
         for place in sealed:
             yield from ("--remount-ro", place)
-        self._mount_points = [place for place in (root, *dict(mounts)) if _TMP in place.parents]
 
     def _clear_mount_points(self) -> None:
         """Those in /tmp are in the lane's own directory, where a command may have put links instead."""
-        for place in self._mount_points:
+        places = (self.view.root, *self.ground.reach.paths, *self.ground.reach.links)
+        for place in sorted(place for place in places if _TMP in place.parents):
             *holders, name = place.relative_to(_TMP).parts
             here = self.directory / "tmp"
             for step in holders:
@@ -116,72 +117,16 @@ class OverlayRoom(Room):
         with ours, theirs:
             prefix = self._doors.argv(theirs) if self._doors else []
             shell = ["--", argv[0], "--norc", "-c", _INIT, "init", *argv]
-            sandbox = _Bubble([*prefix, *self._options], shell, [theirs.fileno()] if self._doors else [])
+            self._bubble = Bubble([*prefix, *self._options], shell, [theirs.fileno()] if self._doors else [])
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._doors.serve, ours)
-                status = await sandbox.run(self.view.root, stdin, output)
+                status = await self._bubble.run(self.view.root, stdin, output)
                 nursery.cancel_scope.cancel()
         return status
 
-
-class _Bubble:
-    """One run of bubblewrap. A thread starts it and waits for it, as `with_renames` requires."""
-
-    def __init__(self, options: list[str], command: list[str], descriptors: list[int]) -> None:
-        self._options, self._command, self._descriptors = options, command, descriptors
-        self._starting = threading.Lock()
-        self._wanted = True
-        self._process: subprocess.Popen[bytes] | None = None
-        self._ended = threading.Event()
-
-    async def run(self, root: Path, stdin: IO[bytes], output: int) -> int:
-        # Commands have their own limit, and must not use up the threads that the log needs.
-        in_thread = partial(
-            trio.to_thread.run_sync, abandon_on_cancel=True, limiter=trio.CapacityLimiter(math.inf)
-        )
-        reader, writer = os.pipe()
-        with open(reader, "rb", buffering=0) as info, open(writer, "wb") as their_info:
-            try:
-                status: int = await in_thread(
-                    with_renames, partial(self._call, stdin, output, their_info), root
-                )
-                return status
-            except BaseException:
-                with trio.move_on_after(ENDING_S_MAX, shield=True):
-                    await self._kill(info)
-                    if self._process:
-                        await in_thread(self._ended.wait)
-                if self._process:
-                    self._process.kill()
-                raise
-
-    def _call(self, stdin: IO[bytes], output: int, info: IO[bytes]) -> int:
-        with self._starting, info:
-            if not self._wanted:
-                return -signal.SIGKILL
-            self._process = subprocess.Popen(
-                [*self._options, "--info-fd", str(info.fileno()), *self._command],
-                cwd="/",
-                stdin=stdin,
-                stdout=output,
-                stderr=output,
-                pass_fds=[info.fileno(), *self._descriptors],
-                start_new_session=True,
-            )
-        try:
-            return self._process.wait()
-        finally:
-            self._ended.set()
-
-    async def _kill(self, info: IO[bytes]) -> None:
-        """Through the sandbox's init, so that bubblewrap's own exit tells us that all processes are gone."""
-        with self._starting:
-            self._wanted = False
-        if self._process:
-            await trio.lowlevel.wait_readable(info)
-            if (init := re.search(rb'"child-pid": (\d+)', info.read(4096))) and not self._ended.is_set():
-                with suppress(ProcessLookupError):
-                    os.kill(int(init[1]), signal.SIGKILL)
+    async def settle(self) -> None:
+        if self._bubble:
+            await self._bubble.settle()
 
 
 def overlay_obstacle(directory: Path) -> str | None:

@@ -23,6 +23,7 @@ from lanes.git.snapshot import uncommitted
 from lanes.secrets import SecretFiles
 from lanes.tree import Base
 from lanes.workspace.files import Stamp
+from lanes.workspace.sieve import DROPPINGS
 from oplog import Change, Snapshot
 
 BRANCH = "refs/heads/pi-lane"
@@ -153,6 +154,7 @@ def _commit_index(git_dir: Path, head: str | None) -> str:
 
 
 def _excludes(repository: Repository, foreign: Collection[str]) -> Iterator[bytes]:
+    yield from map(str.encode, DROPPINGS)
     configured = repository.records("config", "-z", "--path", "core.excludesFile", check=False)
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
     for place in (

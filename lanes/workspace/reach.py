@@ -99,35 +99,40 @@ def plan_reach(repository: Repository, sandbox: Sandbox, environments: Iterable[
     """`environments` are the project's virtual environments, whose interpreters lie elsewhere."""
     home, private = Path.home(), private_places(repository)
     hosts = tuple(dict.fromkeys(_host(text) for text in sandbox.allow_hosts if "/" not in text))
-    chosen = _chosen(repository, sandbox)
-    offline = not (sandbox.allow_network or any(not host.is_local for host in hosts))
+    offline = not sandbox.allow_network and all(host.is_local for host in hosts)
     lent = [home / name for name in (*toolchains.IN_HOME, *(toolchains.PACKAGES_IN_HOME if offline else ()))]
+    system = [place for place in map(Path, toolchains.SYSTEM) if os.path.exists(place)]
+    tools = [place for place in (*lent, *toolchains.installed(environments)) if _is_tool(place, private)]
+    chosen = _chosen(repository, sandbox)
+    granted: dict[Path, Access] = dict.fromkeys([*system, *tools, *_object_stores(repository)], "read")
 
-    def is_tool(place: Path) -> bool:
-        real = Path(os.path.realpath(place))
-        too_wide = any(Path(os.path.realpath(wide)).is_relative_to(real) for wide in (home, "/tmp"))
-        return os.path.exists(real) and not too_wide and not any(map(real.is_relative_to, private))
-
-    tools = [*filter(is_tool, [*map(Path, toolchains.SYSTEM), *lent, *toolchains.installed(environments)])]
-    granted: dict[Path, Access] = {**dict.fromkeys([*tools, *_object_stores(repository)], "read"), **chosen}
-    wanted: dict[Path, Access] = dict.fromkeys([*private, *_closed_to_others("/etc")], "none")
+    closed = [*private, *_closed_to_others("/etc")]
+    if not set(system).isdisjoint(home.resolve().parents):
+        closed.append(home.resolve())
+    wanted: dict[Path, Access] = dict.fromkeys(closed, "none")
     links: dict[Path, str] = {}
-    for place, access in granted.items():
+    for place, access in (granted | chosen).items():
         wanted[_resolve(place, links)] = access
+
+    shared = {place for place in (*set(lent).intersection(tools), *chosen) if home in place.parents}
+    in_home = sorted(str(place.relative_to(home)) for place in shared if shared.isdisjoint(place.parents))
+    return Reach(_without_repeats(wanted), links, tuple(in_home), hosts, sandbox.allow_network)
+
+
+def _is_tool(place: Path, private: Iterable[Path]) -> bool:
+    """Being on PATH does not make the whole home or temporary directory a toolchain."""
+    real = Path(os.path.realpath(place))
+    too_wide = any(wide.resolve().is_relative_to(real) for wide in (Path.home(), Path("/tmp")))
+    return os.path.exists(real) and not too_wide and not any(map(real.is_relative_to, private))
+
+
+def _without_repeats(wanted: Mapping[Path, Access]) -> dict[Path, Access]:
     paths: dict[Path, Access] = {}
     for place, access in sorted(wanted.items()):
-        if os.path.exists(place) and _access(paths, place) not in (
-            access,
-            "write" if access == "read" else access,
-        ):
+        inherited = _access(paths, place)
+        if os.path.exists(place) and access != inherited and (access, inherited) != ("read", "write"):
             paths[place] = access
-    shared = [place for place in (*lent, *chosen) if place in granted and home in place.parents]
-    in_home = [
-        place for place in dict.fromkeys(shared) if not any(other in place.parents for other in shared)
-    ]
-    return Reach(
-        paths, links, tuple(str(place.relative_to(home)) for place in in_home), hosts, sandbox.allow_network
-    )
+    return paths
 
 
 def _access(paths: Mapping[Path, Access], path: Path) -> Access:

@@ -12,9 +12,6 @@ from lanes.workspace.layer import Layer
 from lanes.workspace.private_git import IDENTITY
 from oplog import UserError
 
-ENDING_S_MAX = 0.3
-"""How long a cancelled command's processes, already killed, are waited for."""
-
 
 class View(NamedTuple):
     """The paths as a command sees them."""
@@ -57,7 +54,11 @@ class Room(ABC):
 
     @abstractmethod
     async def execute(self, argv: list[str], stdin: IO[bytes], output: int) -> int:
-        """Run `argv` confined, with an empty environment. However this ends, its processes end too."""
+        """Run `argv` confined, with an empty environment. However this ends, its processes are killed."""
+
+    @abstractmethod
+    async def settle(self) -> None:
+        """Wait until they are gone. Before that, the room's files must not be touched."""
 
 
 def find_bash() -> str:

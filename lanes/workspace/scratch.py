@@ -5,7 +5,7 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
@@ -15,6 +15,7 @@ from pathlib import Path
 from lanes.git.repository import Repository
 from lanes.workspace.files import remove
 from oplog import UserError
+from oplog.disk import writing_to
 
 BASE_IDLE_S_MAX = 7 * 24 * 3600
 
@@ -64,7 +65,7 @@ class Scratch:
         return self._claim_new("run-")
 
     def claim_base(self) -> Claim:
-        claim = next(self._claim_idle(f"base-{self._key}-*"), None) or self._claim_new(f"base-{self._key}-")
+        claim = next(self._claim_idle(self._is_own_base), None) or self._claim_new(f"base-{self._key}-")
         (claim.path / "origin").write_bytes(os.fsencode(self._root))
         return claim
 
@@ -81,20 +82,22 @@ class Scratch:
 
     def sweep_abandoned(self) -> None:
         """Best effort: what cannot be removed now is left for a later process."""
-        for claim in self._claim_idle("*-*"):
-            with claim, suppress(OSError):
-                if _is_abandoned(claim.path):
+        with suppress(OSError):
+            for claim in self._claim_idle(_is_abandoned):
+                with claim, suppress(OSError):
                     remove(claim.path)
 
     def sweep(self, *, dry_run: bool) -> int:
         total_bytes = 0
-        for claim in self._claim_idle("*-*"):
-            with claim:
-                if claim.path.name.startswith(f"base-{self._key}-") or _is_abandoned(claim.path):
-                    total_bytes += _bytes_under(claim.path)
-                    if not dry_run:
-                        remove(claim.path)
+        for claim in self._claim_idle(lambda path: self._is_own_base(path) or _is_abandoned(path)):
+            with claim, writing_to(claim.path):
+                total_bytes += _bytes_under(claim.path)
+                if not dry_run:
+                    remove(claim.path)
         return total_bytes
+
+    def _is_own_base(self, path: Path) -> bool:
+        return path.name.startswith(f"base-{self._key}-")
 
     def _claim_new(self, prefix: str) -> Claim:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -103,8 +106,8 @@ class Scratch:
         assert claim
         return claim
 
-    def _claim_idle(self, pattern: str) -> Iterator[Claim]:
-        for path in sorted(self.path.glob(pattern)):
+    def _claim_idle(self, wanted: Callable[[Path], bool]) -> Iterator[Claim]:
+        for path in filter(wanted, sorted([*self.path.glob("run-*"), *self.path.glob("base-*")])):
             with self._turn():
                 claim = _claim(path)
             if claim:
@@ -141,7 +144,7 @@ def _is_abandoned(path: Path) -> bool:
         recent = time.time() - origin.stat().st_mtime < BASE_IDLE_S_MAX
         return not (recent and os.path.isdir(origin.read_bytes()))
     except FileNotFoundError:
-        return path.name.startswith(("run-", "base-"))
+        return True
 
 
 def _bytes_under(path: Path) -> int:

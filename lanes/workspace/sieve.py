@@ -8,17 +8,18 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from lanes.disk import FILE_BYTES_MAX
 from lanes.git.repository import Repository
 from lanes.secrets import SecretFiles
-from lanes.tree import File, parents
+from lanes.tree import File, is_git_directory, parents
 
-_DROPPINGS = (
+DROPPINGS = (
     *("__pycache__", "*.py[co]", "*.egg-info", ".eggs", ".venv", ".tox", ".nox", ".ipynb_checkpoints"),
     *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".import_linter_cache", ".dmypy.json"),
     *(".coverage", ".coverage.*", "node_modules", ".eslintcache", ".nyc_output", ".parcel-cache", ".turbo"),
-    *("*.tsbuildinfo", "npm-debug.log*", ".gradle", ".DS_Store", "nohup.out", ".[gG][iI][tT]"),
+    *("*.tsbuildinfo", "npm-debug.log*", ".gradle", ".DS_Store", "nohup.out"),
 )
-_DROPPING = re.compile("|".join(map(fnmatch.translate, _DROPPINGS)))
+_DROPPING = re.compile("|".join(map(fnmatch.translate, DROPPINGS)))
 # By these, caches and virtual environments announce themselves under any name.
 _MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
@@ -31,24 +32,27 @@ class Sieve:
     foreign: Collection[str] = ()
     """Paths that no tree holds although nothing ignores them, such as submodules."""
 
-    def keep(
-        self, found: Mapping[str, bool], read: Callable[[str], File | None], notes: list[str]
-    ) -> list[str]:
-        """The work among `found`, which says of each path whether it is a directory."""
+    def keep(self, found: Mapping[str, bool], read: Callable[[str], File | None]) -> list[str]:
+        """What is not plainly scratch among `found`, which says of each path whether it is a directory."""
         candidates = {
             path: is_directory
             for path, is_directory in found.items()
-            if not _DROPPING.match(path.rpartition("/")[2])
-            and path not in self.foreign
+            if not (_DROPPING.match(name := os.path.basename(path)) or is_git_directory(name))
             and not (is_directory and any(read(f"{path}/{marker}") for marker in _MARKERS))
         }
-        kept = []
-        for path in sorted(candidates.keys() - self._ignored(candidates, read)):
-            if not candidates[path] and self.secrets.hides(path):
-                notes.append(f"{path} is named like a secret, so it stays in this lane. --expose keeps it.")
-            else:
-                kept.append(path)
-        return kept
+        return sorted(candidates.keys() - self._ignored(candidates, read))
+
+    def objection(self, path: str, size: int) -> str | None:
+        """Why a new file cannot be delivered, although whoever made it may expect that."""
+        if size > FILE_BYTES_MAX:
+            return f"{path} is over {FILE_BYTES_MAX >> 20} MB, so it stays in this lane."
+        if holder := next((place for place in (path, *parents(path)) if place in self.foreign), None):
+            return (
+                f"{holder} is not part of the lane's tree, so what commands change in it stays in this lane."
+            )
+        if self.secrets.hides(path):
+            return f"{path} is named like a secret, so it stays in this lane. --expose keeps it."
+        return None
 
     def _ignored(self, found: Mapping[str, bool], read: Callable[[str], File | None]) -> set[str]:
         """Only git matches exactly as git does. It gets a skeleton, as a lane need not be one directory."""

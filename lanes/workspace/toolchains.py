@@ -48,7 +48,7 @@ def installed(environments: Iterable[Path]) -> Iterator[Path]:
         yield directory
         if directory.name == "bin":
             yield from (directory.parent / name for name in _BESIDE_BIN)
-            if directory.parent.name != ".local":
+            if directory.parent not in (Path.home(), Path.home() / ".local"):
                 yield directory.parent / "share"
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from lanes.disk import FILE_BYTES_MAX
 from lanes.tree import File
+from oplog import Entry, content_id
 from tests.lanes.workspace.driver import text
 
 LIST = "find . -name .git -prune -o -print | LC_ALL=C sort | xargs"
@@ -125,3 +126,27 @@ async def test_python_never_runs_the_bytecode_of_an_earlier_edit(opened):
         for digit in "123":
             await lanes.write({"m.py": f"print({digit})"})
             assert await lanes.say("touch -t 202001010000 m.py; python3 -Sc 'import m'") == f"{digit}\n"
+
+
+async def test_files_that_look_like_scratch_stay_in_the_tree_when_moved(repo, opened):
+    fixtures = ["node_modules/a/index.js", "test.pem", "expected.log", "env/pyvenv.cfg"]
+    repo.commit({f"old/{path}": "1" for path in fixtures})
+    repo.commit({".gitignore": "*.log\n"})
+    async with opened() as lanes:
+        await lanes.say("git mv old new; echo 2 > new/test.pem; touch new/other.log")
+        assert set(lanes.trees["a"].listing()) == {".gitignore", *(f"new/{path}" for path in fixtures)}
+        assert (await lanes.run("true")).files == {}
+
+
+async def test_an_ignored_file_that_the_lane_edited_is_part_of_its_tree(repo, opened):
+    repo.commit({".gitignore": "deps/\n"})
+    repo.write({"deps/a/edited": "user", "deps/a/other": "user"})
+    async with opened() as lanes:
+        before = Entry("file", content_id(b"user"))
+        await lanes.contents.keep(b"user")
+        changes = await lanes.contents.store({"deps/a/edited": (before, text("lane"))})
+        lanes.trees["a"] = lanes.base.apply(changes)
+        ran = await lanes.run("cat deps/a/*")
+        assert (ran.output, ran.files) == (b"laneuser", {})
+        ran = await lanes.run("printf 2 | tee deps/a/*")
+        assert ran.files == {"deps/a/edited": text("2")}

@@ -52,7 +52,9 @@ async def test_submodules_are_there_and_are_not_changes(repo, opened, tmp_path):
     repo.commit()
     async with opened() as lanes:
         ran = await lanes.run("git status -s; cat lib/one/code; echo built > lib/one/out")
-    assert (ran.output, ran.files) == (b"shared", {})
+        assert (ran.output, ran.files) == (b"shared", {})
+        assert ran.notes[0].startswith("lib/one is not part of the lane's tree")
+        assert (await lanes.run("true")).notes == ()
 
 
 async def test_a_linked_worktree_of_a_borrowing_clone_has_its_history(repo, backend, tmp_path):
