@@ -11,7 +11,7 @@ from orchestrator.branch import build_branch
 from orchestrator.conduct import conduct, resume
 from orchestrator.observer import Observer
 from orchestrator.plan import plan_each
-from orchestrator.record import Project
+from orchestrator.record import Project, Record
 from orchestrator.result import Result, Undone
 from orchestrator.session import open_session
 from orchestrator.verify import Verdict, verify
@@ -87,11 +87,13 @@ class Pi:
             lanes=lanes,
             sample=sample,
         )
-        return await self._do(self._order(keep_history)(job="fanout", goal=task or run or "", plan=divide))
+        return await self._do(
+            self._order(keep_history)(job="fanout", goal=task or run or "", plan=divide, globs=globs)
+        )
 
     async def replay(self, op: str | None = None) -> Result:
         """Carry on the session that holds `op`, or the newest that is unfinished."""
-        with open_session(self.project, self._holding(op)[0], self._observer) as session:
+        with open_session(self._holding(op), self._observer) as session:
             await resume(session, self._overrides)
         return Result.of(session.log)
 
@@ -108,9 +110,9 @@ class Pi:
 
     async def apply(self, session: str | None = None) -> Result:
         """Take what has merged into the working tree. Raises `ApplyRefused` if that conflicts with it."""
-        with open_session(self.project, self.project.store.find_session(session), self._observer) as opened:
+        with open_session(self.project.read(session), self._observer) as opened:
             await apply.finish_interrupted(opened)
-            await apply.deliver(opened)
+            await (apply.deliver if opened.state.job.undelivered() else apply.restore)(opened)
         return Result.of(opened.log)
 
     async def undo(self, lane: str | None = None, session: str | None = None) -> Undone:
@@ -123,7 +125,7 @@ class Pi:
         )
         if (record := next(applied, None)) is None:
             raise UserError("There is nothing to undo.", hint="`pi sessions` shows what has run here.")
-        with open_session(self.project, record.state.id, self._observer) as opened:
+        with open_session(record, self._observer) as opened:
             cut_off = opened.state.applying
             await apply.finish_interrupted(opened)
             if cut_off and cut_off.undo:
@@ -158,12 +160,13 @@ class Pi:
                 await conduct(session)
         return Result.of(session.log)
 
-    def _holding(self, op: str | None) -> tuple[str, str | None]:
+    def _holding(self, op: str | None) -> Record:
         if op:
-            return self.project.store.find_op(op)
-        unfinished = (
-            record for record in self.project.read_all() if record.damage or record.status != "done"
-        )
-        return next((record.state.id for record in unfinished), None) or self.project.store.find_session(
-            None
-        ), None
+            return Record(self.project, self.project.store.find_op(op)[0])
+        newest = None
+        for record in self.project.read_all():
+            # Damage in the newest is to be reported. In an older one, it must not stand in the way.
+            if (newest is None) if record.damage else (record.status != "done"):
+                return Record(self.project, record.state.id) if record.damage else record
+            newest = newest or record
+        return newest or self.project.read()

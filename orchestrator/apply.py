@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import trio
 
 from lanes.git.snapshot import scan
-from lanes.merge.trees import Steps, merge_steps
+from lanes.merge.trees import Steps, merge_into, merge_steps
 from lanes.secrets import SecretFiles
 from lanes.tree import Tree
 from oplog import Change, Conflict, PiError, UserError, ops
@@ -25,6 +25,15 @@ async def deliver(session: Session) -> None:
     job = session.state.job
     if changes := job.undelivered():
         await _move(session, job, changes, [changes], undo=False)
+
+
+async def restore(session: Session) -> None:
+    """Apply again what the user has since dropped, say with `git restore`. What they have built on stays."""
+    job = session.state.job
+    if changes := job.delivered.changes():
+        merged = await merge_into(await _working_tree(session, changes), changes, session.contents)
+        if merged.changes and not merged.conflicts:
+            await _move(session, job, (), [changes], undo=False)
 
 
 async def undo(session: Session, job: Job, lane: Lane | None = None) -> tuple[Change, ...]:
@@ -70,7 +79,7 @@ async def _move(
             each.before.oid for each in changes if each.before
         }
         await session.contents.keep(*map(session.contents.read, theirs))
-        expected = Tree(job.base).apply([*job.delivered.changes(), *_reversed(changes)])
+        expected = Tree(job.base).apply([*job.delivered.changes(), *_reversed(changes or steps[0])])
         session.record(
             ops.Applying(
                 lane=session.state.parent.id,

@@ -7,10 +7,10 @@ from itertools import groupby
 from lanes.contents import Contents
 from lanes.diff import GIT_MODES, quoted
 from lanes.git.repository import GitError, Repository
-from lanes.git.snapshot import list_commit
+from lanes.git.snapshot import list_commit, uncommitted
 from lanes.merge.trees import merge_into
 from lanes.tree import Base, Tree
-from oplog import Change, Entry, Net, UserError
+from oplog import Change, Entry, Net, UserError, content_id
 from oplog.words import listed
 from orchestrator.apply import ApplyRefused
 from orchestrator.record import Record
@@ -20,14 +20,15 @@ SUBJECT_CHARACTERS_MAX = 72
 
 
 def check_branch_name(repository: Repository, name: str) -> None:
-    if (
-        name.startswith("-")
-        or name == "HEAD"
-        or not repository.git("check-ref-format", "--normalize", f"refs/heads/{name}", check=False)
-    ):
+    ref = f"refs/heads/{name}"
+    normal = os.fsdecode(repository.git("check-ref-format", "--normalize", ref, check=False)).strip()
+    if normal != ref or name.startswith("-") or name == "HEAD":
         raise UserError(f"{name!r} is not a valid branch name.", hint="Choose another.")
-    if repository.git("for-each-ref", f"refs/heads/{name}"):
-        raise UserError(f"The branch {name} already exists.", hint="Choose a new name.")
+    for taken in os.fsdecode(
+        repository.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    ).split():
+        if f"{name}/".startswith(f"{taken}/") or taken.startswith(f"{name}/"):
+            raise UserError(f"The branch {taken} already exists.", hint="Choose a new name.")
     try:
         repository.git("var", "GIT_COMMITTER_IDENT")
     except GitError:
@@ -41,12 +42,17 @@ async def build_branch(record: Record, name: str) -> int:
     repository, contents = record.project.repository, record.contents
     check_branch_name(repository, name)
     head = repository.head()
-    tree, commits = Tree(Base(lambda: list_commit(repository, head)[0])), list[bytes]()
+    tree, commits = Tree(Base(lambda: list_commit(repository, head))), list[bytes]()
     committer = repository.git("var", "GIT_COMMITTER_IDENT").strip()
+    # A copy of a file that has uncommitted work would commit that work.
+    dirty = uncommitted(contents.blobs, record.state.job.started.base)
+    private = {change.after.oid for change in dirty if change.after} - {content_id(b"")}
+    private -= {entry.oid for entry in tree.listing().values()}
     for lane, changes in _by_lane(record):
         merged = await merge_into(tree, _as_committed(repository, contents, tree, changes), contents)
         needing = [conflict.path for conflict in merged.conflicts]
         needing += [change.path for change in merged.changes if change.before and not tree.get(change.path)]
+        needing += [change.path for change in merged.changes if change.after and change.after.oid in private]
         if needing:
             raise ApplyRefused(
                 f"Lane {lane.name} builds on uncommitted work, or conflicts with HEAD, in {listed(needing)}.",

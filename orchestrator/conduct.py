@@ -55,9 +55,11 @@ async def conduct(session: Session, world: World = REAL) -> None:
 async def resume(session: Session, overrides: Mapping[str, Any], world: World = REAL) -> None:
     """Go on with whatever is unfinished, or did not merge. A job that has no such part is left as it is."""
     state, retry = session.state, _retry_round(session)
-    if state.job.finished and not (state.applying or state.parent.cut_short or retry):
-        return
     settings = config.amend(state.job.settings, overrides)
+    if state.job.finished and not (
+        state.applying or state.parent.cut_short or retry or state.needs_recheck(settings)
+    ):
+        return
     if settings.model and not state.applying and state.job.needs_model:
         require_model(settings)
     session.learn_secrets(state.job.base)

@@ -50,9 +50,8 @@ def begin(
             f"Your files hold the result of session {origin}. `pi undo --session {origin}` takes it back."
         )
     further = _unaffected(record, lane, logged[through:])
-    with open_session(
-        project, project.store.create(job.started.base.id, job.started.goal), observer
-    ) as session:
+    branch = Record(project, project.store.create(job.started.base.id, job.started.goal))
+    with open_session(branch, observer) as session:
         session.learn_secrets(job.base)
         session.record(
             ops.Branched(

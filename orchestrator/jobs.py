@@ -1,6 +1,6 @@
 """Beginning a job. All that can be wrong with it is found here, before anything is logged or spent."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ import trio
 from lanes.contents import Contents
 from lanes.disk import FILE_BYTES_MAX
 from lanes.git.snapshot import Scan, scan
+from lanes.globs import Globs
 from lanes.merge.trees import merge_into
 from lanes.models import check_model
 from lanes.secrets import SecretFiles
@@ -22,7 +23,7 @@ from orchestrator import plan_files, prompts, worktree
 from orchestrator.delegation import FANOUT, INSPECT, validate
 from orchestrator.observer import Observer
 from orchestrator.plan import repo_map
-from orchestrator.record import Project
+from orchestrator.record import Project, Record
 from orchestrator.session import Session, open_session
 
 
@@ -35,6 +36,8 @@ class Order:
     settings: Settings
     plan: Callable[[Tree, Contents], Plan] | None = None
     """Divides the work, in place of the parent's model."""
+    globs: Sequence[str] = ()
+    """The files that `plan` is to divide."""
     plan_file: Path | None = None
     """The plan that is to be written, or that was read."""
     session: str | None = None
@@ -61,9 +64,8 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
         if any(not spec.run and not spec.model for spec in plan.lanes):
             require_model(order.settings)
     base = found.pin(project.repository, project.store.blobs)
-    with open_session(
-        project, order.session or project.store.create(base.id, order.goal), observer
-    ) as session:
+    record = Record(project, order.session or project.store.create(base.id, order.goal))
+    with open_session(record, observer) as session:
         session.learn_secrets(found.base)
         session.log.bases[base.id] = found.base
         state, preamble = session.state, preamble_for(order.job)
@@ -107,6 +109,10 @@ async def _look(project: Project, order: Order, observer: Observer) -> Scan:
         observer.on_notice(
             f"Left out, as unreadable or over {FILE_BYTES_MAX >> 20} MB: {listed(found.unreadable)}."
         )
+    if order.globs:
+        links = (path for path, entry in found.base.files.items() if entry.mode == "link")
+        if passed_over := sorted(filter(Globs(order.globs).matches, [*found.hidden, *links])):
+            observer.on_notice(f"Left out, as secret files or symbolic links: {listed(passed_over)}.")
     if business := project.repository.unfinished_business():
         observer.on_notice(f"A git {business} is in progress. Nothing will be applied until it has ended.")
     return found

@@ -7,6 +7,9 @@ from orchestrator.record import Record
 class Observer:
     """Override what you need. As it stands, it shows nothing and confirms nothing but plans."""
 
+    def on_open(self, record: Record) -> None:
+        """This process has become a session's writer. `record` stays up to date from here on."""
+
     def on_op(self, record: Record, op: Op) -> None:
         """`op` has been logged, and `record` already reflects it."""
 

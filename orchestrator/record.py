@@ -1,6 +1,8 @@
 """A project's sessions, read from their logs."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -26,6 +28,22 @@ def changes_in(op: Op) -> tuple[Change, ...]:
             return op.changes + op.writes
         case _:
             return op.__dict__.get("changes") or ()
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A log is millions of objects that all stay. Searching them for cycles would triple the time to read it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if gc.get_count()[0] > 100_000 and not gc.get_freeze_count():
+            # Together, these move them to the oldest generation without a look at any.
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 class Project:
@@ -68,7 +86,8 @@ class Record:
     def catch_up(self) -> list[Op]:
         # Asked first: a session that ends between the two looks must not seem to have crashed.
         self.running = self.project.store.is_running(self.state.id)
-        return [self.fold(op) for op in self.project.store.with_origins(self.reader)]
+        with _without_collecting():
+            return [self.fold(op) for op in self.project.store.with_origins(self.reader)]
 
     def fold(self, op: Op) -> Op:
         self.contents.learn(changes_in(op))

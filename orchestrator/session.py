@@ -8,7 +8,7 @@ from lanes.tree import Base
 from oplog import Op, ops
 from oplog.writer import Writer, open_log_file
 from orchestrator.observer import Observer
-from orchestrator.record import Project, Record
+from orchestrator.record import Record
 
 
 class Session:
@@ -51,13 +51,13 @@ class Session:
 
 
 @contextmanager
-def open_session(project: Project, session: str, observer: Observer) -> Iterator[Session]:
-    """Become the writer of a log and fold what it holds. For a new session, that is nothing."""
-    with project.store.in_use(), project.store.owning(session):
-        log = Record(project, session)
+def open_session(log: Record, observer: Observer) -> Iterator[Session]:
+    """Become the writer of a log and fold the rest of it. For a new session, that is nothing."""
+    with log.project.store.in_use(), log.project.store.owning(log.state.id):
         log.catch_up()
         if torn := log.reader.torn_bytes:
             observer.on_notice(f"The log ended in a torn record. Its {torn} bytes are set aside.")
+        observer.on_open(log)
         try:
             with open_log_file(log.reader) as medium:
                 yield Session(log, Writer(medium, log.reader), observer)

@@ -153,6 +153,13 @@ class SessionState:
         place = self.lanes[op.lane].places[op.aside] if op.lane in self.lanes else 0
         return op_id(self.id, op.lane, place, aside=op.aside)
 
+    def needs_recheck(self, settings: Settings) -> bool:
+        """Whether the verdict on the finished job might be another under `settings`."""
+        old, ending = self.job.settings, self.parent.ending
+        if ending and ending.reason == "check failed":
+            return (settings.check, settings.setup, settings.sandbox) != (old.check, old.setup, old.sandbox)
+        return ending is not None and settings.check != old.check and not self.job.applies
+
     def fold(self, op: Op) -> None:
         if isinstance(op, ops.Started):
             self._start(op)
@@ -210,9 +217,13 @@ class SessionState:
             case ops.Finished():
                 job.finished, job.paused, job.problem = op, None, op.problem
             case ops.Resumed():
+                again = self.parent.cut_short or self.needs_recheck(op.settings or job.settings)
                 self._resume(op.settings)
-                if job.finished and self.parent.cut_short:
+                if again:
                     job.finished = None
+                    self.parent.checks = {
+                        key: each for key, each in self.parent.checks.items() if each.status == 0
+                    }
                     self.parent.reopen()
 
     def _resume(self, settings: Settings | None) -> None:

@@ -71,10 +71,12 @@ def main() -> None:
                 replay = f"/usr/bin/time -f %M {sys.executable} -m orchestrator replay --json"
                 done = subprocess.run(replay, shell=True, cwd=root, check=True, capture_output=True)
                 times.append(time.perf_counter() - began)
-            peak_mb = int(done.stderr.split()[-1]) / 1024
-            print(
-                f"{len(lines):>8,} ops  {log.stat().st_size / 1e6:5.1f} MB of log  {sorted(times)[2]:5.2f} s  {peak_mb:4.0f} MB"
+            peak_mb, median_s, log_mb = (
+                int(done.stderr.split()[-1]) / 1024,
+                sorted(times)[2],
+                log.stat().st_size / 1e6,
             )
+            print(f"{len(lines):>8,} ops  {log_mb:5.1f} MB of log  {median_s:5.2f} s  {peak_mb:4.0f} MB")
 
 
 if __name__ == "__main__":

@@ -31,6 +31,8 @@ class Scan:
     changes: list[Change]
     """From the commit to the files."""
     without: tuple[str, ...]
+    hidden: list[str]
+    """Secret files."""
     unreadable: list[str]
     """Files left out because they are too large or may not be read."""
 
@@ -48,9 +50,9 @@ def scan(
 ) -> Scan:
     """Look at the working tree. Content that is not committed goes `into` the blobs, if they are given."""
     head = repository.head()
-    committed, sizes = list_commit(repository, head)
+    committed = list_commit(repository, head)
     files, unreadable, batch, batch_bytes = dict(committed), [], list[bytes](), 0
-    suspects = _suspects(repository, head, sizes)
+    suspects = _suspects(repository, head, committed)
     left_out = {path for path in {*files, *suspects} if secrets.hides(path, committed=path in committed)}
     for path in left_out.union(without):
         files.pop(path, None)
@@ -77,12 +79,12 @@ def scan(
         (path, committed.get(path), files.get(path)) for path in sorted({*suspects, *left_out, *without})
     )
     changes = [Change(path=path, before=old, after=new) for path, old, new in versions if old != new]
-    return Scan(head, Base(lambda: files), changes, tuple(sorted(without)), unreadable)
+    return Scan(head, Base(lambda: files), changes, tuple(sorted(without)), sorted(left_out), unreadable)
 
 
 def load_base(repository: Repository, blobs: Blobs, snapshot: Snapshot) -> Base:
     def load() -> Listing:
-        files, _ = list_commit(repository, snapshot.head)
+        files = list_commit(repository, snapshot.head)
         for change in uncommitted(blobs, snapshot):
             if change.after:
                 files[change.path] = change.after
@@ -102,18 +104,18 @@ def uncommitted(blobs: Blobs, snapshot: Snapshot) -> list[Change]:
     return _manifest().validate_json(manifest)
 
 
-def list_commit(repository: Repository, commit: str | None) -> tuple[Listing, dict[str, str]]:
-    """A commit's files and their sizes. Submodules are not among them."""
-    files, sizes = {}, {}
-    for record in repository.records("ls-tree", "-r", "-l", "-z", commit) if commit else ():
+def list_commit(repository: Repository, commit: str | None) -> Listing:
+    """Submodules are not among a commit's files."""
+    files = {}
+    for record in repository.records("ls-tree", "-r", "-z", commit) if commit else ():
         details, _, path = record.partition("\t")
-        mode, _, oid, size = details.split()
+        mode, _, oid = details.split()
         if mode in MODES:
-            files[path], sizes[path] = Entry(MODES[mode], oid), size
-    return files, sizes
+            files[path] = Entry(MODES[mode], oid)
+    return files
 
 
-def _suspects(repository: Repository, head: str | None, sizes: dict[str, str]) -> set[str]:
+def _suspects(repository: Repository, head: str | None, committed: Listing) -> set[str]:
     """Every path whose bytes on disk may not be those of the commit."""
     filters = _filters(repository)
     # Git compares recently written files through their filter, which may be missing or slow.
@@ -140,7 +142,7 @@ def _suspects(repository: Repository, head: str | None, sizes: dict[str, str]) -
     for name in filters:
         if re.fullmatch(r"[\w-]+", name, re.ASCII):  # All that a pathspec can name.
             suspects.update(repository.records("ls-files", "-z", "--", f":(attr:filter={name})"))
-    suspects.update(_resized(repository, sizes))
+    suspects.update(_resized(repository, {path: committed[path] for path in committed.keys() - suspects}))
     return suspects
 
 
@@ -149,10 +151,16 @@ def _filters(repository: Repository) -> set[str]:
     return {key.removeprefix("filter.").rpartition(".")[0] for key in keys}
 
 
-def _resized(repository: Repository, sizes: dict[str, str]) -> Iterator[str]:
+def _resized(repository: Repository, clean: Listing) -> Iterator[str]:
     """Git calls a file clean after converting its line endings or encoding. Its size gives it away."""
     root = f"{repository.root}/"
-    for path, size in sizes.items():
+    asked = "".join(f"{entry.oid}\n" for entry in clean.values()).encode()
+    sizes = (
+        repository.git("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=asked)
+        .decode()
+        .splitlines()
+    )
+    for path, size in zip(clean, sizes, strict=True):
         try:
             if str(os.lstat(root + path).st_size) != size:
                 yield path

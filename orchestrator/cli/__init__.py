@@ -4,7 +4,9 @@ Each command imports what it needs when it runs, so that none pays for another's
 """
 
 import gc
+import os
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -44,13 +46,29 @@ def main() -> None:
     gc.set_threshold(100_000, 20, 100)
     # httpx would load its own command line, which is most of its import time.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    status = _run()
+    with suppress(OSError):
+        sys.stderr.flush()
+    # All is durable by now, and taking a large session apart object by object would cost a second.
+    os._exit(status)
+
+
+def _run() -> int:
     try:
-        app()
+        try:
+            app()
+        finally:
+            with suppress(BrokenPipeError):
+                sys.stdout.flush()
+    except SystemExit as done:
+        return int(done.code or 0)
     except Exception as error:
         from oplog import PiError, StorageError, UserError
         from orchestrator.cli.terminal import say, spell
 
-        if not isinstance(error, PiError):
+        if not isinstance(error, PiError | OSError):
             raise
-        say(spell(f"error: {error.message}" + f"\n{error.hint}" * bool(error.hint)))
-        sys.exit(2 if isinstance(error, UserError) else 3 if isinstance(error, StorageError) else 1)
+        hint = error.hint if isinstance(error, PiError) else ""
+        say(spell(f"error: {error}\n{hint}".rstrip()))
+        return 2 if isinstance(error, UserError) else 3 if isinstance(error, StorageError) else 1
+    return 0

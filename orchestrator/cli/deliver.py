@@ -16,33 +16,42 @@ def apply(
     json: JsonOption = False,
 ) -> None:
     """Take what has merged into the working tree."""
+    from oplog import ops
     from oplog.words import counted
     from orchestrator.api import Pi
     from orchestrator.cli import terminal
     from orchestrator.cli.driver import interruptible
+    from orchestrator.result import Result
     from orchestrator.views import summary
 
     pi = Pi()
     record = pi.project.read(session)
+    try:
+        if branch is None:
+            interruptible(lambda: pi.apply(record.state.id))
+        else:
+            commits = interruptible(lambda: pi.branch(branch, record.state.id))
+    finally:
+        written = [change for op in record.catch_up() if isinstance(op, ops.Applying) for change in op.writes]
+        result = Result.of(record)
+        if json:
+            terminal.show_json(result)
     if branch is not None:
-        commits = interruptible(lambda: pi.branch(branch, record.state.id))
-        result, lines = (
-            pi.result(record.state.id),
-            [f"Made the branch {branch}, with {counted(commits, 'commit')}."],
-        )
+        lines = [f"Made the branch {branch}, with {counted(commits, 'commit')}."]
+    elif written:
+        lines = [
+            *summary.diffstat(written, record.contents),
+            "Applied to your working tree.",
+            summary.drift_warning(result),
+        ]
     else:
-        result = interruptible(lambda: pi.apply(record.state.id))
-        lines = [*summary.diffstat(record.state.job.undelivered(), record.contents)]
-        lines += (
-            ["Applied to your working tree.", summary.drift_warning(result)]
-            if lines
-            else ["There is nothing to apply."]
-        )
-    if json:
-        return terminal.show_json(result)
+        lines = ["The result was applied earlier." if result.applied else "There is nothing to apply."]
     if missing := summary.missing(result):
         lines += "Missing is the work of:", *missing
-    return terminal.show(filter(None, [*lines, terminal.spell(result.detail) if branch is None else ""]))
+    if not json:
+        terminal.show(
+            filter(None, [*lines, result.detail if result.detail != record.state.job.problem else ""])
+        )
 
 
 @app.command()

@@ -33,7 +33,7 @@ def run_job(
     try:
         result = interruptible(lambda: job(pi), progress)
     except (PiError, typer.Exit) as error:
-        if progress.record:
+        if progress.record and progress.has_logged:
             advice = f"Go on with `pi replay {progress.record.state.last_op}`."
             if options.json:
                 terminal.show_json(Result.of(progress.record))
@@ -42,10 +42,11 @@ def run_job(
             else:
                 terminal.say(terminal.spell(f"Interrupted. {advice}"))
         raise
+    assert progress.record
     if options.json:
         terminal.show_json(result)
     else:
-        terminal.show([summarize(progress.record or pi.project.read(result.session), result, terminal.spell)])
+        terminal.show([summarize(progress.record, result, terminal.spell)])
     raise typer.Exit(EXIT_STATUS[result.status])
 
 

@@ -59,7 +59,7 @@ def diff(
 ) -> None:
     """Print a lane's changes, as a patch that `git apply` takes."""
     from lanes.diff import patch
-    from orchestrator.cli.terminal import show
+    from orchestrator.cli.terminal import show, show_bytes
     from orchestrator.record import Project
 
     record = Project().read(session)
@@ -67,7 +67,7 @@ def diff(
     if sys.stdout.isatty():
         show([text.decode(errors="replace").removesuffix("\n")])
     else:
-        sys.stdout.buffer.write(text)
+        show_bytes(text)
 
 
 @app.command()

@@ -26,6 +26,7 @@ class Lines(Observer):
 
     def __init__(self, *, yes: bool) -> None:
         self.record: Record | None = None
+        self.has_logged = False
         self._yes = yes
         self._can_ask = sys.stdin.isatty() and sys.stderr.isatty()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -34,8 +35,11 @@ class Lines(Observer):
     async def keep_up(self) -> None:
         """Runs beside the job, until it is cancelled."""
 
-    def on_op(self, record: Record, op: Op) -> None:
+    def on_open(self, record: Record) -> None:
         self.record = record
+
+    def on_op(self, record: Record, op: Op) -> None:
+        self.has_logged = True
         lane = record.state.lanes[op.lane]
         match op:
             case ops.Started() | ops.Resumed() | ops.Branched():
@@ -131,10 +135,13 @@ class Board(Lines):
         from rich.text import Text
 
         board = Text(no_wrap=True, overflow="ellipsis")
-        if self.record is None:
+        if self.record is None or not self.has_logged:
             return board
         state = self.record.state
-        tally = Counter(lane.status for lane in state.job.lanes.values())
+        tally = Counter(
+            "ready to merge" if lane.ending and not lane.settled else lane.status
+            for lane in state.job.lanes.values()
+        )
         running = [lane for lane in state.job.lanes.values() if lane.status == "running"] or [state.parent]
         rows = [
             (

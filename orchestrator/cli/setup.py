@@ -4,7 +4,7 @@ import sys
 
 from typer import Exit, Typer, confirm
 
-from orchestrator.cli.options import YesOption
+from orchestrator.cli.options import JsonOption, YesOption
 
 app = Typer()
 
@@ -30,3 +30,16 @@ def trust(yes: YesOption = False) -> None:
         raise Exit(1)
     trust.approve(root, seen)
     return show(["Trusted, until one of them changes."])
+
+
+@app.command()
+def doctor(json: JsonOption = False) -> None:
+    """Explain the set-up: the model, the back end, what it enforces and what it does not."""
+    from orchestrator.cli.terminal import say, show, show_json, spell
+    from orchestrator.doctor import diagnose, explain
+
+    diagnosis = diagnose(lambda notice: say(spell(notice)))
+    if json:
+        show_json(diagnosis)
+    else:
+        show(explain(diagnosis))

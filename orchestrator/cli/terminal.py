@@ -19,7 +19,17 @@ from orchestrator.views.text import safe
 
 def show(lines: Iterable[str]) -> None:
     for line in lines:
-        print(safe(line))
+        show_bytes(f"{safe(line)}\n".encode(sys.stdout.encoding, "backslashreplace"))
+
+
+def show_bytes(data: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(data)
+        if sys.stdout.line_buffering:
+            sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        # `| head` has seen enough. That does not change how the command went.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def say(text: str) -> None:
@@ -29,7 +39,7 @@ def say(text: str) -> None:
 
 
 def show_json(value: object) -> None:
-    sys.stdout.buffer.write(orjson.dumps(_plain(value), option=orjson.OPT_APPEND_NEWLINE))
+    show_bytes(orjson.dumps(_plain(value), option=orjson.OPT_APPEND_NEWLINE))
 
 
 def spell(text: str) -> str:

@@ -1,5 +1,6 @@
 """The commands that run agents."""
 
+import os
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -56,6 +57,13 @@ def plan(
         _misuse("-o names a plan to write, and --fanout writes none.", "Drop one of them.")
     if from_ and (goal or each):
         _misuse("--from takes the goal and the lanes from the plan.", "Drop the GOAL or --each.")
+    if str(output) == "-":
+        _misuse("-o takes the name of a file.", "Drop it to write PLAN.md.")
+    if each and goal and os.path.isfile(goal) and os.path.isfile(each[-1]):
+        _misuse(
+            f"The task is a file, {goal}: the shell seems to have expanded the glob.",
+            "Put the glob in quotes.",
+        )
     if from_:
         run_job(options, lambda pi: pi.fanout_from(from_, keep_history=keep_history))
     if each:

@@ -55,6 +55,8 @@ def trouble(lane: Lane) -> str:
         return (
             f"It conflicts in {listed([f'{each.path} ({each.reason})' for each in lane.merge.conflicts], 5)}."
         )
+    if lane.host and lane.status == "waiting" and lane.ending:
+        return "It has finished, and waits for its turn to merge."
     if lane.status == "unchanged":
         return "It changed no file."
     return lane.ending.detail if lane.ending else ""

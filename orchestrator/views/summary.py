@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from lanes.contents import Contents
 from lanes.diff import line_counts
-from oplog import Change, Usage
+from oplog import Change, Usage, ops
 from oplog.words import counted, listed
 from orchestrator.record import Record
 from orchestrator.result import Result
@@ -73,6 +73,9 @@ def _lanes(record: Record, result: Result) -> Iterator[str]:
         tally = Counter(lane.status for lane in result.lanes)
         yield f"{counted(len(result.lanes), 'lane')}: {', '.join(f'{n:,} {status}' for status, n in tally.items())}."
         yield from missing(result)
+    calls = [op for op in record.state.parent.log if isinstance(op, ops.Performed) and op.tool == "fanout"]
+    if calls and calls[-1].result.error and calls[-1].at >= record.state.job.started.at:
+        yield f"The parent's last plan was rejected. {calls[-1].result.text}"
     failed = next(
         (lane for lane in record.state.job.lanes.values() if lane.ran and lane.ran.status != 0), None
     )
@@ -120,6 +123,8 @@ def _next_step(record: Record, result: Result) -> str:
     steps = []
     if trouble := [lane for lane in result.lanes if lane.status not in ("merged", "unchanged")]:
         steps.append(f"`pi lanes inspect {shlex.quote(trouble[0].name)}` shows what happened")
+    if result.check and not result.check["passed"]:
+        steps.append(f"`pi replay {result.op} --check CMD` tries another check")
     if trouble or record.state.parent.cut_short:
         steps.append(f"`pi replay {result.op}` tries again")
     elif job.started.plan_file:

@@ -50,6 +50,13 @@ def test_a_sparse_checkout_holds_only_what_is_there(repo):
     assert held(repo) == {"in/a": b"1"}
 
 
+def test_a_sparse_clone_without_the_other_blobs_works(repo, tmp_path):
+    repo.commit({"top": "1", "out/b": "2"})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.git("clone", "-q", "--filter=blob:none", "--sparse", f"file://{repo.root}", str(tmp_path / "clone"))
+    assert held(Repo(tmp_path / "clone")) == {"top": b"1"}
+
+
 def test_secret_files_stay_out_of_the_base(repo):
     repo.commit({"app/.env": "A=1", ".env.example": "A=", "tests/fixture.pem": "public"})
     repo.write({".env.local": "B=2", "server.pem": "private"})

@@ -89,6 +89,25 @@ async def test_applying_twice_changes_nothing_more(repo, model):
     assert repo.files() == {"a": "mine"}
 
 
+async def test_a_result_that_the_user_dropped_can_be_applied_again(repo, model):
+    repo.commit({"a": "1"})
+    model.set(parent=[write("a", "2")])
+    await Pi(repo.root).run("Go.")
+    repo.git("restore", ".")
+    assert not (await Pi(repo.root).apply()).drifted
+    assert repo.read("a") == "2"
+    await Pi(repo.root).undo()
+    assert repo.read("a") == "1"
+
+
+async def test_a_branch_does_not_commit_a_copy_of_uncommitted_work(repo):
+    repo.commit({"a": "1"})
+    repo.write({"a": "mine"})
+    await Pi(repo.root, apply=False).fanout_each(["a"], run="cp a b")
+    with pytest.raises(ApplyRefused, match="uncommitted work"):
+        await Pi(repo.root).branch("review")
+
+
 async def test_a_subdirectory_and_a_linked_worktree_work(repo, model, tmp_path):
     repo.commit({"sub/a": "1"})
     repo.git("worktree", "add", "-q", str(tmp_path / "linked"))

@@ -2,12 +2,13 @@
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 
 import pytest
 
-from tests.script import cli, cli_json, fanout, write
+from tests.script import PI, cli, cli_json, fanout, write
 
 
 def test_demo_refactors_a_package_whose_tests_then_pass(tmp_path):
@@ -73,6 +74,8 @@ def test_printed_commands_reach_this_program_and_not_another_pi(repo, model, tmp
         (["plan", "--fanout", "--from", "nothing.md"], "Cannot read"),
         (["plan", "--from", "PLAN.md"], "needs --fanout"),
         (["plan", "Go.", "--run", "true"], "--run goes with --each."),
+        (["run", "Go.", "--deadline", "inf"], "finite"),
+        (["plan", "--fanout", "--each", "PLAN.md", "PLAN.md"], "expanded the glob"),
         (["replay"], "no sessions yet"),
     ],
 )
@@ -82,6 +85,17 @@ def test_bad_input_gets_a_line_and_a_next_step_and_changes_nothing(repo, argumen
     problem, _ = done.stderr.splitlines()
     assert said in problem
     assert not (repo.root / ".git/pi").exists()
+
+
+def test_a_closed_pipe_does_not_change_the_exit_status(repo, model):
+    model.set(parent=[write("a", ""), "word " * 20_000])
+    command = f"set -o pipefail; {shlex.join(PI)} run Go 2>&1 | head -1"
+    assert subprocess.run(["bash", "-c", command], cwd=repo.root, capture_output=True).returncode == 0
+
+
+def test_doctor_names_the_back_end_and_the_models_problem(repo):
+    said = cli(repo.root, "doctor").stdout
+    assert re.search("Back end: (overlay|checkout)", said) and "No model is chosen" in said
 
 
 def test_outside_a_repository(tmp_path):

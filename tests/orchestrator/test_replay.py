@@ -93,6 +93,13 @@ async def test_one_replay_continues_all_that_failed_and_nothing_that_finished(re
     assert repo.files().keys() == {"ok", "half", "rest", "next"}
 
 
+async def test_a_mistyped_check_can_be_corrected_without_running_the_lanes_again(repo):
+    repo.commit({"a": ""})
+    assert (await Pi(repo.root, check="pytset").fanout_each(["a"], run="echo x >> a")).status == "incomplete"
+    assert (await Pi(repo.root, check="true").replay()).check == {"command": "true", "passed": True}
+    assert repo.read("a") == "x\n"
+
+
 async def test_a_quota_error_pauses_the_job(repo, model):
     model.set(parent=[fanout("a", "b")], a=[402], b=[write("b", "")])
     pi = Pi(repo.root)
