@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lanes.git.repository import Repository
 from lanes.workspace.files import remove
+from lanes.workspace.interception import can_intercept
 from lanes.workspace.interface import Description
 from lanes.workspace.reach import Reach, plan_reach
 from lanes.workspace.scratch import Scratch
@@ -67,10 +68,11 @@ def describe_landlock(reach: Reach, abi: int, advice: str) -> Description:
         refusal = "This kernel cannot limit commands to the ports of --allow-host. That takes Linux 6.7."
         return Description("checkout", "none", refusal=refusal, advice=f"{advice} Or use --allow-network.")
     sockets_open = abi < UNIX_ABI and "connect" in reach.paths.values()
+    meddler = "A program written to do so" if can_intercept() else "Any command"
     gaps = {
         _COPIED: True,
         _NO_LOOPBACK: not reach.network,
-        "Modes, times and extended attributes of your files outside the lane can be changed.": True,
+        f"{meddler} can change the modes and times of your files outside the lane.": True,
         "/dev/shm, System V IPC, your terminals and the list of processes are shared with the host.": True,
         _ANY_HOST: bool(reach.hosts),
         "On this kernel, allowing one Unix socket allows them all.": sockets_open,

@@ -2,17 +2,20 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import trio
 
 from lanes.git.repository import Repository
+from lanes.workspace.child import Child
 from lanes.workspace.files import Stamp, copy, file_clock_ns, prune
 from lanes.workspace.ground import Ground
+from lanes.workspace.interception import Interceptor, can_intercept
 from lanes.workspace.layer import Layer
+from lanes.workspace.metadata import metadata_guard
 from lanes.workspace.relocation import copy_relocated
 from lanes.workspace.room import Room, View
 from lanes.workspace.seatbelt import seatbelt_argv
@@ -21,6 +24,13 @@ if sys.platform == "linux":
     from lanes.workspace import landlock
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
+
+
+class _Confinement(NamedTuple):
+    ruleset: int = -1
+    seccomp: bytes = b""
+    interceptor: Interceptor | None = None
+    wrapper: Sequence[str] = ()
 
 
 class CheckoutRoom(Room):
@@ -32,7 +42,6 @@ class CheckoutRoom(Room):
         root = directory / "at" / (ground.repository.root.name or "root")
         self.view = View(root, directory / "home", directory / "tmp")
         self._pristine: dict[str, Stamp] = {}
-        self._supervisor: trio.Process | None = None
 
     @staticmethod
     def objects_seen_at(repository: Repository) -> Path:
@@ -68,31 +77,25 @@ class CheckoutRoom(Room):
 
     async def execute(self, argv: list[str], stdin: IO[bytes], output: int) -> int:
         lifeline, held = os.pipe()
-        with open(lifeline, "rb"), open(held, "wb"), self._confinement() as (ruleset, program, prefix):
-            settings = str(lifeline), str(ruleset), program.hex()
-            self._supervisor = await trio.lowlevel.open_process(
-                [sys.executable, "-IS", _SUPERVISOR, *settings, *prefix, *argv],
-                cwd="/",
-                stdin=stdin,
-                stdout=output,
-                stderr=output,
-                pass_fds=[descriptor for descriptor in (lifeline, ruleset) if descriptor >= 0],
-                start_new_session=True,
+        with open(lifeline, "rb"), open(held, "wb"), self._confinement() as confinement:
+            settings = str(lifeline), str(confinement.ruleset), confinement.seccomp.hex()
+            self._child = Child(
+                [sys.executable, "-IS", str(_SUPERVISOR), *settings, *confinement.wrapper, *argv],
+                [descriptor for descriptor in (lifeline, confinement.ruleset) if descriptor >= 0],
+                confinement.interceptor,
             )
-            return await self._supervisor.wait()
-
-    async def settle(self) -> None:
-        if self._supervisor:
-            await self._supervisor.wait()
+            return await self._child.run(stdin, output)
 
     @contextmanager
-    def _confinement(self) -> Iterator[tuple[int, bytes, list[str]]]:
-        """A Landlock ruleset, a seccomp program, and a program to put before the command."""
+    def _confinement(self) -> Iterator[_Confinement]:
         reach = self.ground.reach
         if not self.ground.sandbox.confined:
-            yield -1, b"", []
+            yield _Confinement()
         elif sys.platform == "linux":
+            guard = metadata_guard(reach, self.view) if can_intercept() else None
             with landlock.ruleset(reach, self.view) as ruleset:
-                yield ruleset.fileno(), landlock.system_call_filter(reach, ruleset.abi_version), []
+                yield _Confinement(
+                    ruleset.fileno(), landlock.system_call_filter(reach, ruleset.abi_version), guard
+                )
         else:
-            yield -1, b"", seatbelt_argv(reach, self.view)
+            yield _Confinement(wrapper=seatbelt_argv(reach, self.view))

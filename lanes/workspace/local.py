@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 import tempfile
 import threading
 from collections import defaultdict
@@ -107,7 +106,7 @@ class LocalWorkspace:
         if backend.refusal:
             raise UserError(backend.refusal, hint=backend.advice or "")
         room_type: type[Room] = CheckoutRoom
-        if sys.platform == "linux" and backend.backend == "overlay":
+        if backend.backend == "overlay":
             from lanes.workspace.overlay import OverlayRoom
 
             room_type = OverlayRoom

@@ -1,12 +1,14 @@
 """The back end for Linux with bubblewrap: a lane's changes over the ground, at the repository's path."""
 
 import os
+import re
 import shutil
+import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -14,17 +16,15 @@ from typing import IO
 import trio
 
 from lanes.git.repository import Repository
-from lanes.workspace.bubble import Bubble
+from lanes.workspace.child import Child
 from lanes.workspace.files import ensure_directory, remove
 from lanes.workspace.ground import Ground
 from lanes.workspace.layer import Layer
 from lanes.workspace.relay import Doors
-from lanes.workspace.renames import with_renames
+from lanes.workspace.renames import directory_lifter
 from lanes.workspace.room import Room, View, find_bash
 from lanes.workspace.seccomp import NATIVE
 from lanes.workspace.upper import Upper
-
-assert sys.platform == "linux"
 
 _TMP, _HOME, _OBJECTS = Path("/tmp"), Path("/run/pi/home"), Path("/run/pi/objects")
 _ISOLATION = (
@@ -37,6 +37,7 @@ _KERNEL = ("--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc")
 _BINDS = {"read": "--ro-bind-try", "connect": "--ro-bind-try", "write": "--dev-bind-try"}
 # Bubblewrap does not wait for its own init, but does for ours, which ends only after every other process.
 _INIT = 'exec 3>&2 2>/dev/null; "$@" 2>&3 3>&-; exit'
+_STARTING_S_MAX = 0.2
 
 
 class OverlayRoom(Room):
@@ -46,7 +47,6 @@ class OverlayRoom(Room):
         super().__init__(directory, ground)
         self.view = View(ground.repository.root, _HOME, _TMP)
         self._doors = Doors(() if ground.reach.network else ground.reach.hosts)
-        self._bubble: Bubble | None = None
         self._options = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *map(str, self._mounts())]
         if ground.reach.network or self._doors:
             self._options.append("--share-net")
@@ -113,20 +113,36 @@ class OverlayRoom(Room):
         for name in ("tmp", "home"):
             ensure_directory(self.directory / name)
         self._clear_mount_points()
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            prefix = self._doors.argv(theirs) if self._doors else []
-            shell = ["--", argv[0], "--norc", "-c", _INIT, "init", *argv]
-            self._bubble = Bubble([*prefix, *self._options], shell, [theirs.fileno()] if self._doors else [])
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._doors.serve, ours)
-                status = await self._bubble.run(self.view.root, stdin, output)
-                nursery.cancel_scope.cancel()
+        (info, their_info), (doors, their_doors) = socket.socketpair(), socket.socketpair()
+        with info, their_info, doors, their_doors:
+            doorway = self._doors.argv(their_doors) if self._doors else []
+            init = ("--info-fd", str(their_info.fileno()), "--", argv[0], "--norc", "-c", _INIT, "init")
+            descriptors = [their_info.fileno(), *([their_doors.fileno()] if doorway else [])]
+            self._child = Child(
+                [*doorway, *self._options, *init, *argv], descriptors, directory_lifter(self.view.root)
+            )
+            try:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._doors.serve, doors)
+                    status = await self._child.run(stdin, output)
+                    nursery.cancel_scope.cancel()
+            finally:
+                await _kill(self._child, info)
         return status
 
-    async def settle(self) -> None:
-        if self._bubble:
-            await self._bubble.settle()
+
+async def _kill(bubblewrap: Child, info: socket.socket) -> None:
+    """Through the sandbox's init, so that bubblewrap's own exit tells us that all processes are gone."""
+    said = b""
+    if bubblewrap.running_pid:
+        with trio.move_on_after(_STARTING_S_MAX, shield=True):
+            await trio.lowlevel.wait_readable(info)
+            said = info.recv(4096)
+    if pid := bubblewrap.running_pid:
+        init = re.search(rb'"child-pid": (\d+)', said)
+        with suppress(ProcessLookupError):
+            # With no init yet, the whole of it is still in bubblewrap's process group.
+            os.kill(int(init[1]) if init else -pid, signal.SIGKILL)
 
 
 def overlay_obstacle(directory: Path) -> str | None:
@@ -154,7 +170,7 @@ def overlay_obstacle(directory: Path) -> str | None:
             call = partial(
                 subprocess.call, command, cwd="/", stdin=subprocess.DEVNULL, stdout=said, stderr=said
             )
-            if with_renames(call, trial) == 0:
+            if directory_lifter(trial).around(call) == 0:
                 os.setxattr(trial / "upper", "user.pi", b"")
                 return None
             said.seek(0)

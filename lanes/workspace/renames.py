@@ -5,83 +5,26 @@ copies, but `git mv` and `os.rename` fail. So seccomp tells us of each rename be
 lift such a directory into the upper layer. The rename itself is then the kernel's, as usual.
 """
 
-import ctypes
 import errno
-import fcntl
 import os
 import secrets
-import select
-import struct
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from lanes.workspace.seccomp import NATIVE, NO_KEYRINGS, NOTIFY, Rule, assemble
+from lanes.workspace.interception import Call, Interceptor
 
-_PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 38, 1, 1 << 3, 1 << 5
-_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
-_NOTICE, _ANSWER = struct.Struct("=QIIiIQ6Q"), struct.Struct("=QqiI")
-_AT_FDCWD, _PATH_BYTES_MAX = -100, 4096
+# Where each call has the descriptor and the text of its source.
+_SOURCE_AT = {"rename": (None, 0), "renameat": (0, 1), "renameat2": (0, 1)}
 
 
-class _Filter(ctypes.Structure):
-    _fields_ = (("length", ctypes.c_ushort), ("program", ctypes.c_char_p))
+def directory_lifter(root: Path) -> Interceptor:
+    def prepare(call: Call) -> None:
+        source = Path(os.path.normpath(call.path(*_SOURCE_AT[call.name])))
+        if root in source.parents:
+            _make_movable(call.pid, source)
 
-
-def with_renames(run: Callable[[], int], root: Path) -> int:
-    """Call `run`, and help the processes that it starts with their renames under `root`."""
-    ended, ending = os.pipe()
-    # A filter is for life, and children inherit it: hence a thread that does nothing else.
-    with ThreadPoolExecutor(1) as thread, ExitStack() as descriptors:
-        descriptors.callback(os.close, ended)
-        descriptors.callback(os.close, ending)
-        listener = thread.submit(_listen).result()
-        descriptors.callback(os.close, listener)
-        status = thread.submit(run)
-        woken = thread.submit(os.write, ending, b"\0")
-        events = select.poll()
-        events.register(listener, select.POLLIN)
-        events.register(ended, select.POLLIN)
-        while ended not in dict(events.poll()):
-            _answer(listener, root)
-        woken.result()
-        return status.result()
-
-
-def _listen() -> int:
-    assert NATIVE
-    program = assemble([*NO_KEYRINGS, *(Rule(call, NOTIFY) for call in ("rename", "renameat", "renameat2"))])
-    libc, description = ctypes.CDLL(None, use_errno=True), _Filter(len(program) // 8, program)
-    libc.prctl(*map(ctypes.c_long, (_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
-    # Kernels before 5.19 lack the flag that keeps a signal from interrupting a rename while we work.
-    for flags in (_NEW_LISTENER | _WAIT_KILLABLE, _NEW_LISTENER):
-        words = map(ctypes.c_long, (NATIVE.calls["seccomp"], _SET_MODE_FILTER, flags))
-        if (listener := int(libc.syscall(*words, ctypes.byref(description)))) >= 0:
-            return listener
-    raise OSError(ctypes.get_errno(), f"seccomp: {os.strerror(ctypes.get_errno())}")
-
-
-def _answer(listener: int, root: Path) -> None:
-    assert NATIVE
-    notice = bytearray(_NOTICE.size)
-    # The caller may die at any point. If we cannot help, the rename fails as it would have.
-    with suppress(OSError):
-        fcntl.ioctl(listener, _RECEIVE, notice)
-        ticket, pid, _, call, _, _, first, second, *_ = _NOTICE.unpack(notice)
-        relative_to, address = (_AT_FDCWD, first) if call == NATIVE.calls.get("rename") else (first, second)
-        with suppress(OSError, OverflowError, RecursionError):
-            source = _source(pid, ctypes.c_int(relative_to).value, address)
-            if root in source.parents:
-                _make_movable(pid, source)
-        fcntl.ioctl(listener, _SEND, _ANSWER.pack(ticket, 0, 0, _CONTINUE))
-
-
-def _source(pid: int, relative_to: int, address: int) -> Path:
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        path = os.fsdecode(os.pread(memory.fileno(), _PATH_BYTES_MAX, address).partition(b"\0")[0])
-    start = os.readlink(f"/proc/{pid}/cwd" if relative_to == _AT_FDCWD else f"/proc/{pid}/fd/{relative_to}")
-    return Path(os.path.normpath(os.path.join(start, path)))
+    return Interceptor(_SOURCE_AT, prepare)
 
 
 def _make_movable(pid: int, source: Path) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO, ClassVar, NamedTuple
 
 from lanes.git.repository import Repository
+from lanes.workspace.child import Child
 from lanes.workspace.files import remove
 from lanes.workspace.ground import Ground
 from lanes.workspace.layer import Layer
@@ -30,6 +31,7 @@ class Room(ABC):
     def __init__(self, directory: Path, ground: Ground) -> None:
         self.directory = directory
         self.ground = ground
+        self._child: Child | None = None
 
     @staticmethod
     @abstractmethod
@@ -56,9 +58,10 @@ class Room(ABC):
     async def execute(self, argv: list[str], stdin: IO[bytes], output: int) -> int:
         """Run `argv` confined, with an empty environment. However this ends, its processes are killed."""
 
-    @abstractmethod
     async def settle(self) -> None:
         """Wait until they are gone. Before that, the room's files must not be touched."""
+        if self._child:
+            await self._child.settle()
 
 
 def find_bash() -> str:

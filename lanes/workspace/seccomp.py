@@ -19,36 +19,46 @@ class Architecture(NamedTuple):
     calls: dict[str, int]
 
 
-_EVERYWHERE = {"io_uring_setup": 425, "openat2": 437}
-_X86_64 = {
-    "open": 2,
-    "socket": 41,
-    "socketpair": 53,
-    "truncate": 76,
-    "rename": 82,
-    "add_key": 248,
-    "request_key": 249,
-    "keyctl": 250,
-    "openat": 257,
-    "renameat": 264,
-    "renameat2": 316,
-    "seccomp": 317,
-}
-_AARCH64 = {
-    "renameat": 38,
-    "truncate": 45,
-    "openat": 56,
-    "socket": 198,
-    "socketpair": 199,
-    "add_key": 217,
-    "request_key": 218,
-    "keyctl": 219,
-    "renameat2": 276,
-    "seccomp": 277,
+# Each call's number on x86-64 and on ARM64, which lacks the older ones.
+_NUMBERS = {
+    "add_key": (248, 217),
+    "chmod": (90, None),
+    "chown": (92, None),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "fchmodat2": (452, 452),
+    "fchown": (93, 55),
+    "fchownat": (260, 54),
+    "fremovexattr": (199, 16),
+    "fsetxattr": (190, 7),
+    "futimesat": (261, None),
+    "io_uring_setup": (425, 425),
+    "keyctl": (250, 219),
+    "lchown": (94, None),
+    "lremovexattr": (198, 15),
+    "lsetxattr": (189, 6),
+    "open": (2, None),
+    "openat": (257, 56),
+    "openat2": (437, 437),
+    "removexattr": (197, 14),
+    "rename": (82, None),
+    "renameat": (264, 38),
+    "renameat2": (316, 276),
+    "request_key": (249, 218),
+    "seccomp": (317, 277),
+    "setxattr": (188, 5),
+    "socket": (41, 198),
+    "socketpair": (53, 199),
+    "truncate": (76, 45),
+    "utime": (132, None),
+    "utimensat": (280, 88),
+    "utimes": (235, None),
 }
 _ARCHITECTURES = {
-    "x86_64": Architecture(0xC000003E, _X86_64 | _EVERYWHERE),
-    "aarch64": Architecture(0xC00000B7, _AARCH64 | _EVERYWHERE),
+    machine: Architecture(
+        audit_id, {call: number for call, row in _NUMBERS.items() if (number := row[column])}
+    )
+    for column, (machine, audit_id) in enumerate([("x86_64", 0xC000003E), ("aarch64", 0xC00000B7)])
 }
 NATIVE = _ARCHITECTURES.get(platform.machine()) if sys.maxsize > 1 << 32 else None
 

@@ -6,7 +6,6 @@ that the same directory holds below.
 
 import os
 import stat
-import sys
 from pathlib import Path
 
 from lanes.disk import read_file
@@ -14,8 +13,6 @@ from lanes.tree import File, Tree, parents
 from lanes.workspace.files import ensure_directory, remove
 from lanes.workspace.ground import Ground
 from lanes.workspace.layer import Layer, Walk
-
-assert sys.platform == "linux"
 
 _OPAQUE = "user.overlay.opaque"
 

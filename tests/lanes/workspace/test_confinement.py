@@ -77,6 +77,24 @@ async def test_nothing_outside_the_lane_can_be_written(repo, opened, home):
     assert not (home / "new").exists() and repo.git("log", "--format=%H").strip() == head
 
 
+async def test_modes_and_times_change_only_inside_the_lane(repo, backend, opened, home):
+    if "Any command" in str(describe(repo.snapshot()[0], Sandbox(backend=backend)).gaps):
+        pytest.skip("seccomp notifications are taken on this system")
+    repo.commit({"x": "user"})
+    (home / "file").write_text("user")
+    places = (repo.root / "x", home / "file")
+    before = [(place.stat().st_mode, place.stat().st_mtime_ns) for place in places]
+    async with opened(allow_read=["~/file"]) as lanes:
+        await lanes.say(
+            f"ln -s {home}/file link; touch -h link; chmod +x x; cp -p x $TMPDIR; tar c x link | tar xC ~"
+        )
+        await lanes.run(
+            f"""chmod 700 {repo.root}/x link; touch link; cd {home}; chmod 700 file; touch file
+            python3 -ISc 'import os; os.fchmod(os.open("file", 0), 0)'"""
+        )
+    assert [(place.stat().st_mode, place.stat().st_mtime_ns) for place in places] == before
+
+
 async def test_paths_variables_and_secret_files_can_be_allowed(repo, opened, home, tmp_path, monkeypatch):
     repo.commit({".gitignore": ".env\n"})
     repo.write({".env": "1"})

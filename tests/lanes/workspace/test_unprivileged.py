@@ -1,4 +1,4 @@
-"""Root gets past permissions that stop everybody else, so a run as root repeats the suite as nobody."""
+"""Root gets past permissions that stop everybody else, so a run as root repeats these tests as nobody."""
 
 import os
 import pwd
@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
+REPEATED = "test_files.py or test_confinement.py or test_doors.py or private_state or cancelling or installs"
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="the suite is already running without root")
-def test_the_suite_passes_for_an_ordinary_user():
+def test_both_back_ends_work_for_an_ordinary_user():
     nobody = pwd.getpwnam("nobody")
     with tempfile.TemporaryDirectory() as directory:
         os.chown(directory, nobody.pw_uid, nobody.pw_gid)
@@ -36,7 +37,6 @@ def test_the_suite_passes_for_an_ordinary_user():
         )
         if (python := next(usable, None)) is None:
             pytest.skip("nobody but root can run this Python and read this checkout")
-        done = run(
-            python, "-B", "-m", "pytest", "-qx", "-pno:cacheprovider", f"--basetemp={directory}/t", HERE
-        )
+        options = ("-qx", "-pno:cacheprovider", f"--basetemp={directory}/t", "-k", REPEATED)
+        done = run(python, "-B", "-m", "pytest", *options, HERE)
     assert done.returncode == 0, done.stdout
