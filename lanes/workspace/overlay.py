@@ -28,15 +28,23 @@ from lanes.workspace.upper import Upper
 
 _TMP, _HOME, _OBJECTS = Path("/tmp"), Path("/run/pi/home"), Path("/run/pi/objects")
 _ISOLATION = (
-    *("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--clearenv", "--new-session"),
-    *("--die-with-parent", "--as-pid-1"),
+    "--unshare-all",
+    "--unshare-user",
+    "--cap-drop",
+    "ALL",
+    "--clearenv",
+    "--new-session",
+    "--as-pid-1",
 )
 # Read-only, because root needs no capability to write to /proc/sys.
 _KERNEL = ("--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc")
 # A device that the user allows, such as /dev/kvm, is of no use on a plain bind.
 _BINDS = {"read": "--ro-bind-try", "connect": "--ro-bind-try", "write": "--dev-bind-try"}
 # Bubblewrap does not wait for its own init, but does for ours, which ends only after every other process.
-_INIT = 'exec 3>&2 2>/dev/null; "$@" 2>&3 3>&-; exit'
+# It also ends when pi does. With `--die-with-parent`, a death during start-up leaves the sandbox behind.
+_INIT = """exec {{errors}}>&2 2>/dev/null
+(trap '' HUP TERM; read -u {lifeline}; while :; do kill -KILL -1; done) &
+"$@" 2>&$errors {{errors}}>&- {lifeline}<&-; exit"""
 _STARTING_S_MAX = 0.2
 
 
@@ -113,13 +121,14 @@ class OverlayRoom(Room):
         for name in ("tmp", "home"):
             ensure_directory(self.directory / name)
         self._clear_mount_points()
-        (info, their_info), (doors, their_doors) = socket.socketpair(), socket.socketpair()
-        with info, their_info, doors, their_doors:
+        (lifeline, held), (doors, their_doors) = socket.socketpair(), socket.socketpair()
+        with lifeline, held, doors, their_doors, _unbreakable_pipe() as info:
             doorway = self._doors.argv(their_doors) if self._doors else []
-            init = ("--info-fd", str(their_info.fileno()), "--", argv[0], "--norc", "-c", _INIT, "init")
-            descriptors = [their_info.fileno(), *([their_doors.fileno()] if doorway else [])]
+            init = (argv[0], "--norc", "-c", _INIT.format(lifeline=lifeline.fileno()), "init")
             self._child = Child(
-                [*doorway, *self._options, *init, *argv], descriptors, directory_lifter(self.view.root)
+                [*doorway, *self._options, "--info-fd", str(info.fileno()), "--", *init, *argv],
+                [info.fileno(), lifeline.fileno(), *([their_doors.fileno()] if doorway else [])],
+                directory_lifter(self.view.root),
             )
             try:
                 async with trio.open_nursery() as nursery:
@@ -131,13 +140,20 @@ class OverlayRoom(Room):
         return status
 
 
-async def _kill(bubblewrap: Child, info: socket.socket) -> None:
+def _unbreakable_pipe() -> IO[bytes]:
+    """Both ends in one descriptor, so that bubblewrap does not die of writing to it after pi has."""
+    reader, writer = os.pipe()
+    with open(reader, "rb"), open(writer, "wb"):
+        return open(f"/proc/self/fd/{reader}", "r+b", buffering=0)
+
+
+async def _kill(bubblewrap: Child, info: IO[bytes]) -> None:
     """Through the sandbox's init, so that bubblewrap's own exit tells us that all processes are gone."""
     said = b""
     if bubblewrap.running_pid:
         with trio.move_on_after(_STARTING_S_MAX, shield=True):
             await trio.lowlevel.wait_readable(info)
-            said = info.recv(4096)
+            said = info.read(4096)
     if pid := bubblewrap.running_pid:
         init = re.search(rb'"child-pid": (\d+)', said)
         with suppress(ProcessLookupError):

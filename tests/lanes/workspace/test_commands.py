@@ -1,8 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import trio
 
 from lanes.workspace import sweep
@@ -136,3 +138,34 @@ async def test_only_commands_cost_disk_and_only_live_lanes(repo, opened, home):
 
 def runs():
     return list(Path.home().glob(".cache/pi-lanes/run-*"))
+
+
+@pytest.mark.skipif(not shutil.which("ps"), reason="needs ps")
+async def test_a_process_killed_while_commands_start_leaves_none(repo, backend, tmp_path, monkeypatch):
+    # Through this, the arguments of whatever runs a command name the test's directory.
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/bash").symlink_to(shutil.which("bash"))
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    program = """if True:
+        import os, pathlib, sys, trio
+        from tests.lanes.workspace.driver import open_lanes
+        from tests.repos import Repo
+        async def main(root, backend):
+            async with open_lanes(Repo(pathlib.Path(root)), backend, command_jobs=8) as lanes:
+                await lanes.run("true")
+                async with trio.open_nursery() as nursery:
+                    for lane in "abcdefgh":
+                        nursery.start_soon(lanes.run, "sleep 60", lane)
+                    await trio.sleep(0.015)
+                    os.kill(os.getpid(), 9)
+        trio.run(main, *sys.argv[1:])"""
+    argv = [sys.executable, "-c", program, repo.root, backend]
+    assert (await trio.run_process(argv, cwd=Path(__file__).parents[3], check=False)).returncode == -9
+
+    async def any_survives():
+        listing = await trio.run_process(["ps", "axww"], capture_stdout=True)
+        return os.fsencode(tmp_path / "bin/bash") in listing.stdout
+
+    with trio.fail_after(20):
+        while await any_survives():  # noqa: ASYNC110
+            await trio.sleep(0.02)
