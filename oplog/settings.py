@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from oplog.providers import ModelSpec, ProviderSpec, Tuning
 from oplog.values import OsText, Value
 
 
@@ -30,10 +31,27 @@ class Sandbox(Value):
         return not self.confined or self.allow_network or bool(self.allow_hosts or self.allow_write)
 
 
+class Regenerate(Value):
+    model_config = ConfigDict(extra="forbid")
+
+    run: OsText
+
+
+MergeRule = Literal["ours", "theirs", "union", "manual"] | Regenerate
+
+
 class Settings(Value):
     model_config = ConfigDict(extra="forbid")
 
     model: str | None = None
+    lane_model: str | None = None
+    fallback_model: str | None = None
+    request: Tuning = Tuning()
+    providers: dict[str, ProviderSpec] = Field(default_factory=dict)
+    models: dict[str, ModelSpec] = Field(default_factory=dict)
+    """By `PROVIDER/NAME`."""
+    budget_usd: PositiveFloat | None = None
+    budget_tokens: PositiveInt | None = None
     check: OsText | None = None
     setup: OsText | None = None
     apply: bool = True
@@ -46,4 +64,8 @@ class Settings(Value):
     turns_max: PositiveInt = 500
     deadline_s: PositiveFloat = 7200
     command_timeout_s: PositiveFloat = 600
+    protect: tuple[OsText, ...] = ()
+    """Globs of files that no agent may change."""
+    merge: dict[str, MergeRule] = Field(default_factory=dict)
+    """For conflicts in the files that each glob matches. The first that does decides."""
     sandbox: Sandbox = Sandbox()
