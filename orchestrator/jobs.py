@@ -17,7 +17,8 @@ from lanes.models import check_model
 from lanes.secrets import SecretFiles
 from lanes.tools import BASIC_TOOLS
 from lanes.tree import Tree
-from oplog import Change, Plan, Preamble, Settings, UserError, ops
+from lanes.workspace import describe
+from oplog import Change, Plan, Preamble, Sandbox, Settings, UserError, ops
 from oplog.words import counted, listed
 from orchestrator import plan_files, prompts, worktree
 from orchestrator.delegation import FANOUT, INSPECT, validate
@@ -52,6 +53,11 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
         raise UserError("The task is empty.", hint="Say what to do, in quotes.")
     if order.plan is None:
         require_model(order.settings)
+    if (
+        order.settings.sandbox != Sandbox()
+        and (refused := describe(project.repository, order.settings.sandbox)).refusal
+    ):
+        raise UserError(refused.refusal, hint=refused.advice or "")
     found = await _look(project, order, observer)
     tree = Tree(found.base)
     plan = (

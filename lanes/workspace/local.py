@@ -166,6 +166,9 @@ class LocalWorkspace:
         survey = await trio.to_thread.run_sync(layer.survey, sieve)
         blocked = explain(command.script, output, status != 0, room.ground, room.view, tenant.variables)
         notes = tuple(map(storable, dict.fromkeys([*survey.notes, *blocked])))
+        if room.view.root != self._repository.root:
+            # A checkout's own path differs from run to run, and means nothing to the file tools.
+            output = output.replace(os.fsencode(f"{room.view.root}/"), b"")
         return Ran(output, status, survey.files, notes, seconds)
 
 
