@@ -21,7 +21,7 @@ SCRATCH_LOST = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Completed:
     output: str
     """Bounded. Where it is cut, it names the blob that holds all of it."""
@@ -32,10 +32,12 @@ class Completed:
     """Why its changes were rolled back."""
 
 
-async def run_command(runtime: Runtime, lane: LaneState, command: Command) -> Completed:
+async def run_command(
+    runtime: Runtime, lane: LaneState, command: Command, *, repeatable: bool = False
+) -> Completed:
     """Run it for its effects, exactly once: one that was interrupted inside its lane has left no trace."""
     assert not lane.command_in_doubt
-    if runtime.settings.sandbox.reaches_outside:
+    if runtime.settings.sandbox.reaches_outside and not repeatable:
         runtime.journal.record(ops.Began(lane=lane.id))
     ran = await _run(runtime, lane, command)
     files = {

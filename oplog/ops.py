@@ -1,6 +1,6 @@
 """The operations. Each records what was said or decided, together with what it did to the files."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -9,6 +9,10 @@ from oplog.messages import Preamble, Reply, ToolResult, Usage
 from oplog.plans import Plan
 from oplog.settings import Settings
 from oplog.values import OsText, Text, Value
+
+RoundCause = Literal["plan", "retry", "repair"]
+Rung = Literal["git", "rule", "replay", "structure", "lane", "parent", "user", "conflicted"]
+RUNGS: tuple[Rung, ...] = get_args(Rung)
 
 
 class Snapshot(Value):
@@ -28,13 +32,21 @@ class Conflict(Value):
 
 
 class BaseOp(Value):
-    aside: ClassVar[bool] = False
-    """Whether this kind depends on faults or timing. Asides are numbered apart, so steps keep their IDs."""
-
     seq: int = 0
     id: str = ""
     lane: str
     at: str = ""
+
+    @property
+    def aside(self) -> bool:
+        """Whether it depends on faults or timing. Asides are numbered apart, so that steps keep their IDs."""
+        return False
+
+
+class Aside(BaseOp):
+    @property
+    def aside(self) -> bool:
+        return True
 
 
 class Started(BaseOp):
@@ -98,8 +110,8 @@ class Planned(BaseOp):
 
     kind: Literal["planned"] = "planned"
     plan: Plan
-    retry: bool = False
-    """The lanes go on with the tasks that they have."""
+    cause: RoundCause = "plan"
+    """In a retry, the lanes go on with the tasks that they have."""
 
 
 class Forked(BaseOp):
@@ -107,13 +119,18 @@ class Forked(BaseOp):
 
     kind: Literal["forked"] = "forked"
     onto: str | None = None
-    """The predecessor whose tree it starts from. Without one, it starts from the fork's."""
+    """The name of the predecessor whose tree it starts from. Without one, it starts from the fork's."""
     landed: bool = False
     """Its predecessors conflict with each other, so it starts from the fold as `onto` left it."""
+    moved: bool = False
+    """Its work conflicts with the fold, so it is put on the fold as it is now, to resolve that."""
     inherited: tuple[Change, ...] = ()
     """The work of its other predecessors."""
     changes: tuple[Change, ...] = ()
     """Its own earlier work, where that has not been merged."""
+    conflicts: tuple[Conflict, ...] = ()
+    """Where that work does not fit. In a text file, `changes` leave both sides between markers."""
+    rungs: dict[OsText, Rung] = Field(default_factory=dict)
     prompt: Text | None = None
 
 
@@ -143,6 +160,10 @@ class Merged(BaseOp):
     """A lane's turn in the fold. With conflicts, none of its changes land."""
 
     kind: Literal["merged"] = "merged"
+    rung: Rung
+    """The highest that any of its files needed."""
+    rungs: dict[OsText, Rung] = Field(default_factory=dict)
+    """The files that git's merge did not settle, and what did."""
     changes: tuple[Change, ...] = ()
     """What it did to the parent's tree."""
     conflicts: tuple[Conflict, ...] = ()
@@ -153,9 +174,15 @@ class Checked(BaseOp):
     command: OsText
     """As configured, before `{files}` is expanded."""
     tree: str
+    baseline: bool = False
+    """It ran on the base, beside the work."""
     status: int | None
     output: Text
     seconds: float = 0
+
+    @property
+    def aside(self) -> bool:
+        return self.baseline
 
 
 class Applying(BaseOp):
@@ -185,17 +212,15 @@ class Finished(BaseOp):
     """The content ID of the plan file, by which a later job knows that it may replace it."""
 
 
-class Began(BaseOp):
+class Began(Aside):
     """A command that could reach outside its lane is about to run. Without a result, its outcome is unknown."""
 
-    aside = True
     kind: Literal["began"] = "began"
 
 
-class Branched(BaseOp):
+class Branched(Aside):
     """The first op of a session that goes on from part of another. It points at that part, and copies nothing."""
 
-    aside = True
     kind: Literal["branched"] = "branched"
     origin: str
     through: int
@@ -206,21 +231,18 @@ class Branched(BaseOp):
     say: Text | None = None
 
 
-class Retried(BaseOp):
-    aside = True
+class Retried(Aside):
     kind: Literal["retried"] = "retried"
     fault: Text
     wait_s: float
 
 
-class Paused(BaseOp):
-    aside = True
+class Paused(Aside):
     kind: Literal["paused"] = "paused"
     reason: Text
 
 
-class Resumed(BaseOp):
-    aside = True
+class Resumed(Aside):
     kind: Literal["resumed"] = "resumed"
     settings: Settings | None = None
     """From here on, where the user has changed them."""

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from oplog import UserError
-from orchestrator import apply, config, forks, jobs, plan_files
+from orchestrator import apply, config, forks, jobs, plan_files, settle
 from orchestrator.branch import build_branch
-from orchestrator.conduct import conduct, resume
+from orchestrator.conduct import conduct, resolve, resume
+from orchestrator.ladder import take
 from orchestrator.observer import Observer
 from orchestrator.plan import plan_each
 from orchestrator.record import Project, Record
@@ -102,6 +103,21 @@ class Pi:
         with forks.begin(self.project, op, self._overrides, say, self._observer) as session:
             await conduct(session)
         return Result.of(session.log)
+
+    async def resolve(
+        self,
+        lane: str,
+        how: Literal["ours", "theirs"] | Callable[[str, bytes], bytes],
+        session: str | None = None,
+    ) -> Result:
+        """Settle a `conflicted` lane, and carry its session on.
+
+        `how` is the side to take, or a function from a path and its text with markers to the settled text.
+        """
+        choose = partial(take, side=how) if isinstance(how, str) else settle.editing(how)
+        with open_session(self.project.read(session), self._observer) as opened:
+            await resolve(opened, lane, choose, self._overrides)
+        return Result.of(opened.log)
 
     async def verify(self, op: str | None = None) -> Verdict:
         """Do again, without a model, what the session that holds `op` did, and compare."""

@@ -73,7 +73,10 @@ async def _move(
         )
     async with _repository_lock(session):
         current = await _working_tree(session, [change for step in steps for change in step])
-        writes = await _merge(session, current, steps)
+        # Only the job's own base tells which of the user's files are renames.
+        writes = await _merge(
+            session, current, steps, None if undo else Tree(job.base).apply(job.delivered.changes())
+        )
         # The user's own versions may be in a commit that nothing pins, and an undo will need them.
         theirs = {each.before.oid for each in writes if each.before} - {
             each.before.oid for each in changes if each.before
@@ -108,8 +111,10 @@ async def _working_tree(session: Session, changes: Sequence[Change]) -> Tree:
     return await worktree.with_ignored(project.repository.root, found.base, changes, session.contents)
 
 
-async def _merge(session: Session, current: Tree, steps: Steps) -> tuple[Change, ...]:
-    merged = await merge_steps(current, steps, session.contents)
+async def _merge(
+    session: Session, current: Tree, steps: Steps, since: Tree | None = None
+) -> tuple[Change, ...]:
+    merged = await merge_steps(current, steps, since=since, contents=session.contents)
     if conflicts := merged.conflicts or worktree.obstacles(session.project.repository.root, merged.changes):
         raise _refusal(conflicts)
     return merged.changes

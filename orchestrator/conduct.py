@@ -10,12 +10,14 @@ import trio
 
 from lanes.models import Model, open_models
 from lanes.workspace import Workspace, open_workspace
-from oplog import PiError, Plan, StorageError, UserError, ops
+from oplog import PiError, Plan, Settings, StorageError, UserError, ops
 from oplog.words import listed
-from orchestrator import apply, config, plan_files
-from orchestrator.engine import Engine
+from orchestrator import apply, config, plan_files, settle
+from orchestrator.engine import run_job
+from orchestrator.equipment import equip
 from orchestrator.jobs import require_model
 from orchestrator.session import Session
+from orchestrator.state import Lane
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ async def conduct(session: Session, world: World = REAL) -> None:
 
 async def resume(session: Session, overrides: Mapping[str, Any], world: World = REAL) -> None:
     """Go on with whatever is unfinished, or did not merge. A job that has no such part is left as it is."""
-    state, retry = session.state, _retry_round(session)
+    state = session.state
+    retry = _retry_round(session, lambda lane: not lane.succeeded) if state.job.finished else None
     settings = config.amend(state.job.settings, overrides)
     if state.job.finished and not (
         state.applying or state.parent.cut_short or retry or state.needs_recheck(settings)
@@ -63,32 +66,64 @@ async def resume(session: Session, overrides: Mapping[str, Any], world: World = 
     if settings.model and not state.applying and state.job.needs_model:
         require_model(settings)
     session.learn_secrets(state.job.base)
-    session.record(
-        ops.Resumed(lane=state.parent.id, settings=settings if settings != state.job.settings else None)
-    )
+    _log_resumption(session, settings)
     if retry and not state.applying:
         session.record(retry)
     await conduct(session, world)
 
 
-def _retry_round(session: Session) -> ops.Planned | None:
-    """A round of the lanes that did not merge, once the rest of their job is over."""
-    job, parent = session.state.job, session.state.parent
-    specs = [lane.spec for lane in job.lanes.values() if lane.host is parent and not lane.succeeded]
-    return (
-        ops.Planned(lane=parent.id, plan=Plan(lanes=tuple(specs)), retry=True)
-        if job.finished and specs
-        else None
+async def resolve(session: Session, name: str, choose: settle.Choice, overrides: Mapping[str, Any]) -> None:
+    """Settle a lane's conflict as the user says. The lanes that it held up run, and the job goes on."""
+    state, lane = session.state, session.log.find_lane(name)
+    if not state.job.finished or state.applying:
+        raise UserError(
+            f"Session {state.id} has not ended.", hint=f"Let it, with `pi replay {state.last_op}`."
+        )
+    if lane.host is not state.parent:
+        raise UserError(
+            f"Lane {lane.name} is not one of the parent's own.", hint="Use `pi replay OP --fork` on it."
+        )
+    session.learn_secrets(state.job.base)
+    async with open_models() as models, _workspace(session, REAL) as workspace:
+        await settle.by_user(equip(session, models, workspace), lane, choose)
+    _log_resumption(session, config.amend(state.job.settings, overrides))
+    if retry := _retry_round(session, lambda lane: lane.status == "skipped"):
+        session.record(retry)
+    await conduct(session)
+
+
+def _log_resumption(session: Session, settings: Settings) -> None:
+    changed = settings != session.state.job.settings
+    session.record(ops.Resumed(lane=session.state.parent.id, settings=settings if changed else None))
+
+
+def _retry_round(session: Session, wanted: Callable[[Lane], bool]) -> ops.Planned | None:
+    """A round of the `wanted` lanes, but for those that come after a lane which would still be missing."""
+    parent = session.state.parent
+    lanes = {
+        lane.name: lane for lane in session.state.job.lanes.values() if lane.host is parent and wanted(lane)
+    }
+
+    def held_up(lane: Lane) -> bool:
+        return any(name not in lanes and not parent.children[name].succeeded for name in lane.spec.after)
+
+    while blocked := [lane for lane in lanes.values() if held_up(lane)]:
+        lanes = {name: lane for name, lane in lanes.items() if lane not in blocked}
+    plan = Plan(lanes=tuple(lane.spec for lane in lanes.values()))
+    return ops.Planned(lane=parent.id, plan=plan, cause="retry") if lanes else None
+
+
+def _workspace(session: Session, world: World) -> AbstractAsyncContextManager[Workspace]:
+    job = session.state.job
+    return world.open_workspace(
+        session.project.repository, session.contents, job.started.base, job.base, job.settings
     )
 
 
 async def _run(session: Session, world: World) -> None:
-    job, parent = session.state.job, session.state.parent
-    workspace_opened = world.open_workspace(
-        session.project.repository, session.contents, job.started.base, job.base, job.settings
-    )
-    async with world.open_models() as models, workspace_opened as workspace:
-        pause = await Engine(session, models, workspace).run()
+    parent = session.state.parent
+    async with world.open_models() as models, _workspace(session, world) as workspace:
+        pause = await run_job(session, models, workspace)
     if pause and pause.misconfigured:
         raise UserError(pause.reason)
     session.record(ops.Paused(lane=parent.id, reason=pause.reason) if pause else await _deliver(session))

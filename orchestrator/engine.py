@@ -1,19 +1,19 @@
 """Carrying a job from wherever its log stands to its end. A new run is a replay of a nearly empty log."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import trio
 
 from lanes import agent
 from lanes.commands import OUTCOME_UNKNOWN, run_command
-from lanes.models import Model
+from lanes.models import Model, check_model
 from lanes.runtime import Runtime
 from lanes.state import LaneState
 from lanes.tools import Outcome, Refusal, Tool
 from lanes.workspace import Command, Workspace
-from oplog import ops
-from orchestrator import checks, prompts
+from oplog import LaneSpec, Plan, UserError, ops
+from orchestrator import prompts, settle
+from orchestrator.checks import Checks, script_for
 from orchestrator.delegation import FANOUT, INSPECT, Fanout, Inspect
 from orchestrator.equipment import equip
 from orchestrator.gate import Gate
@@ -23,6 +23,8 @@ from orchestrator.state import Lane
 from orchestrator.views import digest
 
 REPAIRS_MAX = 2
+FAILED_CHECKS_MAX = 5
+"""Of the combined tree, in a row. After that, the parent gets no more lanes."""
 
 
 @dataclass(frozen=True)
@@ -31,133 +33,130 @@ class Pause:
     misconfigured: bool = False
 
 
-class Engine:
-    def __init__(self, session: Session, models: Model, workspace: Workspace) -> None:
+async def run_job(session: Session, models: Model, workspace: Workspace) -> Pause | None:
+    """Until the parent has ended, or the job has to pause."""
+    async with trio.open_nursery() as nursery:
+        engine = _Engine(session, models, workspace, nursery)
+        nursery.start_soon(engine.watch_gate)
+        if session.state.parent.ending is None:
+            session.record(await engine.work_as_parent(session.state.parent))
+        nursery.cancel_scope.cancel()
+    return engine.pause
+
+
+class _Engine:
+    def __init__(self, session: Session, models: Model, workspace: Workspace, nursery: trio.Nursery) -> None:
+        self.pause: Pause | None = None
         self._session = session
         self._state = session.state
         self._job = session.state.job
-        self._settings = settings = self._job.settings
+        self._settings = self._job.settings
+        self._scope = nursery.cancel_scope
         self._gate = Gate(models)
-        self._slots = trio.CapacityLimiter(settings.jobs)
-        self._scope = trio.CancelScope()
-        self._pause: Pause | None = None
+        self._slots = trio.CapacityLimiter(self._settings.jobs)
         delegation = (Tool(FANOUT, self._fanout), Tool(INSPECT, self._inspect))
         self._runtime = equip(session, self._gate, workspace, delegation)
+        self._checks = Checks(session, self._runtime, nursery)
 
-    async def run(self) -> Pause | None:
-        """Until the parent has ended, or the job has to pause."""
-        with self._scope:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._watch_gate)
-                if self._state.parent.ending is None:
-                    self._session.record(await self._work_as_parent(self._state.parent))
-                nursery.cancel_scope.cancel()
-        return self._pause
-
-    async def _watch_gate(self) -> None:
+    async def watch_gate(self) -> None:
         await self._gate.quiet.wait()
         assert self._gate.closed_by
         await self._pause_for(
             Pause(self._gate.closed_by.detail, self._gate.closed_by.cause == "unauthorized")
         )
 
-    async def _pause_for(self, pause: Pause) -> None:
-        self._pause = self._pause or pause
-        self._scope.cancel()
-        await trio.sleep_forever()
-
-    async def _work_as_parent(self, parent: Lane) -> ops.Ended:
-        if parent.round and not parent.pending:
-            # No call of the model's opened this round: a written plan did, or a retry.
-            self._session.record(
-                ops.Prompted(lane=parent.id, cause="round", text=await self._run_round(parent))
-            )
-        if self._job.started.plan is None:
-            return await self._work_until_checked(parent, self._check_combined)
-        return await self._ending_by_check(parent, self._check_combined)
+    async def work_as_parent(self, parent: Lane) -> ops.Ended:
+        if parent.round is None:
+            self._checks.begin_baseline()
+        while True:
+            if parent.round and not parent.pending:
+                # No call of the model's opened this round: a written plan did, a retry or a repair.
+                self._session.record(
+                    ops.Prompted(lane=parent.id, cause="round", text=await self._run_round(parent))
+                )
+            if self._job.started.plan is None:
+                return await self._work_until_checked(parent)
+            failure = await self._failure_to_repair(parent) if self._has_model() else None
+            if failure is None:
+                return await self._ending_by_check(parent)
+            plan = Plan(lanes=(LaneSpec(name="repair", task=failure),), brief=self._job.started.plan.brief)
+            self._session.record(ops.Planned(lane=parent.id, plan=plan, cause="repair"))
 
     async def _work_as_lane(self, lane: Lane) -> ops.Ended:
-        if lane.spec.run:
-            ending = await self._run_command(lane, lane.spec.run)
-        else:
-            ending = await self._work_until_checked(lane, self._check_lane)
+        ending = await (
+            self._run_command(lane, lane.spec.run) if lane.spec.run else self._work_until_checked(lane)
+        )
         await self._gate.release(lane.id)
         await self._runtime.workspace.release(lane.id)
         return ending
 
-    async def _work_until_checked(self, lane: Lane, check: "Check") -> ops.Ended:
-        """A failed check goes back to the model, a bounded number of times."""
+    async def _work_until_checked(self, lane: Lane) -> ops.Ended:
         model = lane.spec.model or self._settings.model
         assert model
         while (ending := await agent.work(self._runtime, lane, model)).reason == "answered":
-            checked = await check(lane)
-            if checked is None or checked.status == 0 or lane.repairs >= REPAIRS_MAX:
-                return await self._ending_by_check(lane, check)
-            self._session.record(
-                ops.Prompted(lane=lane.id, cause="check", text=prompts.check_failed(checked))
-            )
+            await settle.by_host(self._runtime, lane)
+            if (failure := await self._failure_to_repair(lane)) is None:
+                return await self._ending_by_check(lane)
+            self._session.record(ops.Prompted(lane=lane.id, cause="check", text=failure))
         return ending
 
     async def _run_command(self, lane: Lane, template: str) -> ops.Ended:
-        if lane.ran is None and lane.command_in_doubt:
+        if lane.part.ran is None and lane.command_in_doubt:
             return ops.Ended(lane=lane.id, reason="error", detail=OUTCOME_UNKNOWN)
-        if lane.ran is None:
+        if lane.part.ran is None:
             await self._runtime.permit(lane.id, template)
-            command = Command(checks.script_for(lane, template), self._settings.deadline_s)
-            done = await run_command(self._runtime, lane, command)
-            self._session.record(
-                ops.Ran(
-                    lane=lane.id,
-                    output=done.output,
-                    status=done.status,
-                    objection=done.objection,
-                    changes=done.changes,
-                    seconds=done.seconds,
-                )
+            done = await run_command(
+                self._runtime, lane, Command(script_for(lane, template), self._settings.deadline_s)
             )
-        assert lane.ran
-        if lane.ran.objection:
-            return ops.Ended(lane=lane.id, reason="error", detail=lane.ran.objection)
-        if lane.ran.status == 0:
-            return await self._ending_by_check(lane, self._check_lane)
-        detail = f"Its command failed ({prompts.exit_status(lane.ran.status)})."
+            self._session.record(ops.Ran(lane=lane.id, **vars(done)))
+        ran = lane.part.ran
+        assert ran
+        if ran.status == 0 and not ran.objection:
+            return await self._ending_by_check(lane)
+        detail = ran.objection or f"Its command failed ({prompts.exit_status(ran.status)})."
         return ops.Ended(lane=lane.id, reason="error", detail=detail)
 
-    async def _ending_by_check(self, lane: Lane, check: "Check") -> ops.Ended:
-        checked = await check(lane)
+    async def _failure_to_repair(self, lane: Lane) -> str | None:
+        """A failed check goes back a bounded number of times, and only while that makes a difference."""
+        checked = await self._checks.of(lane)
+        if (
+            checked is None
+            or checked.status == 0
+            or lane.repairs >= REPAIRS_MAX
+            or lane.repairing is lane.tree
+        ):
+            return None
+        return prompts.check_failed(checked, self._checks.blame(lane, checked))
+
+    async def _ending_by_check(self, lane: Lane) -> ops.Ended:
+        checked = await self._checks.of(lane)
         if checked is None or checked.status == 0:
             return ops.Ended(lane=lane.id, reason="answered")
         detail = f"The check `{checked.command}` failed ({prompts.exit_status(checked.status)})."
         return ops.Ended(lane=lane.id, reason="check failed", detail=detail)
 
-    async def _check_lane(self, lane: Lane) -> ops.Checked | None:
-        return await checks.check_tree(self._runtime, lane, lane.spec.check) if lane.spec.check else None
-
-    async def _check_combined(self, host: Lane) -> ops.Checked | None:
-        if host is self._state.parent:
-            check, lanes = self._job.check, self._job.lanes
-        else:
-            check, lanes = host.round.plan.check if host.round else None, host.children
-        # A cross-cutting change is broken until all of its lanes have landed.
-        if not check or self._job.started.job == "plan" or not all(lane.succeeded for lane in lanes.values()):
-            return None
-        return await checks.check_tree(self._runtime, host, check, self._session.observer.on_check_output)
-
     async def _run_round(self, host: Lane) -> str:
-        assert host.round
-        untouched = not any(lane.log for lane in host.round.lanes.values())
-        if host is self._state.parent and untouched:
-            description = digest.of_plan(host.round.plan, self._job.check)
-            if not await self._session.observer.confirm_plan(description):
-                await self._pause_for(Pause("The plan was not confirmed."))
-        await RoundRunner(self._session, host, self._slots, self._work_as_lane).run()
-        return digest.of_round(list(host.round.lanes.values()), await self._check_combined(host))
+        round = host.round
+        assert round
+        unbegun = round.needs_confirmation and not any(lane.part.placed for lane in round.lanes.values())
+        if unbegun and not await self._session.observer.confirm_plan(digest.of_plan(round, self._job.check)):
+            await self._pause_for(Pause("The plan was not confirmed."))
+        self._checks.begin_baseline()
+        await RoundRunner(self._runtime, host, self._slots, self._work_as_lane).run()
+        checked = await self._checks.combined(host)
+        blame = self._checks.blame(host, checked) if checked and checked.status != 0 else ""
+        return digest.of_round(list(round.lanes.values()), checked, blame)
 
     async def _fanout(self, _: Runtime, caller: LaneState, arguments: Fanout) -> Outcome | ops.Ended:
         host = self._state.lanes[caller.id]
-        if host.depth >= self._settings.depth_max:
-            raise Refusal("You cannot fan out further. Do your task yourself.")
         if host.round is None:
+            if host.depth >= self._settings.depth_max:
+                raise Refusal("You cannot fan out further. Do your task yourself.")
+            if self._job.failed_checks >= FAILED_CHECKS_MAX:
+                raise Refusal(
+                    "The check has failed too often for more lanes. Answer with what is still wrong."
+                )
+            await settle.by_host(self._runtime, host)
             plan = arguments.plan(host)
             if self._job.started.job == "plan":
                 return ops.Ended(lane=host.id, reason="planned", plan=plan)
@@ -175,5 +174,15 @@ class Engine:
     async def _inspect(self, _: Runtime, caller: LaneState, arguments: Inspect) -> Outcome:
         return Outcome(arguments.look(self._session.log, self._state.lanes[caller.id], self._session.redact))
 
+    async def _pause_for(self, pause: Pause) -> None:
+        self.pause = self.pause or pause
+        self._scope.cancel()
+        await trio.sleep_forever()
 
-Check = Callable[[Lane], Awaitable[ops.Checked | None]]
+    def _has_model(self) -> bool:
+        """A codemod needs none, but is repaired where there is one."""
+        try:
+            check_model(self._settings.model or "")
+        except UserError:
+            return False
+        return True

@@ -95,7 +95,7 @@ def _unaffected(record: Record, forked: Lane, later: list[Op]) -> dict[str, int]
             break
         if (lane := going.get(op.lane)) is None:
             continue
-        founded = all(lanes[name].offer for name in lane.spec.after if name in lanes)
+        founded = all(lanes[name].part.offer for name in forked.host.round.locks.before(lane.name))
         answered = isinstance(op, ops.Ended) and op.reason == "answered"
         if (
             founded

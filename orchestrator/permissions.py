@@ -2,6 +2,7 @@
 
 import trio
 
+from lanes.globs import Globs
 from lanes.state import LaneState
 from oplog import UserError
 from orchestrator.session import Session
@@ -12,6 +13,7 @@ class Permissions:
         self._session = session
         self._one_question = trio.Lock()
         job = session.state.job
+        self._protected = Globs(job.settings.protect)
         written = job.started.plan
         self._users_own = {job.settings.check}
         if written:
@@ -24,6 +26,17 @@ class Permissions:
         job = self._session.state.job
         if job.started.job == "plan" or job.settings.mode == "read-only":
             return "This job is read-only: no file can be changed."
+        writer = self._session.state.lanes.get(lane.id)
+        if writer and self._protected.matches(path):
+            return f"The user has protected {path}: it cannot be changed."
+        while writer and writer.host and writer.host.round:
+            handed = writer.resolving and any(
+                conflict.path == path for conflict in writer.resolving.conflicts
+            )
+            locks, moved = writer.host.round.locks, writer.part.moves > 0
+            if not handed and (owner := locks.owner_against(writer.name, path, after_all_earlier=moved)):
+                return f"{path} is locked by lane {owner}. Leave it, and say in your answer what it needs."
+            writer = writer.host
         return None
 
     async def for_command(self, lane: str, command: str) -> None:

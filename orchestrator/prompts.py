@@ -1,5 +1,8 @@
 """Every word that the harness says to a model, apart from tool results."""
 
+import re
+from collections.abc import Sequence
+
 from oplog import Conflict, LaneSpec, ops
 from oplog.words import listed
 
@@ -30,6 +33,9 @@ _IF_INDIVISIBLE = {
     "divide, answer with how to do it.",
 }
 
+CONFLICT_CHARACTERS_MAX = 12_000
+STILL_MARKED = "You answered without settling this."
+NOT_MARKED = "Your change to it was left out. Make it again, in a way that fits."
 GO_ON = "You were stopped before you had finished. Go on with your task."
 
 
@@ -62,17 +68,47 @@ def assignment(spec: LaneSpec, brief: str, *, again: bool) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def check_failed(checked: ops.Checked) -> str:
-    return (
-        f"The check `{checked.command}` failed ({exit_status(checked.status)}):\n{checked.output}\n\n"
-        "Fix the cause without weakening the check or its tests, then answer."
+def check_failed(checked: ops.Checked, blame: str) -> str:
+    failure = f"The check `{checked.command}` failed ({exit_status(checked.status)}):\n{checked.output}"
+    return "\n\n".join(
+        filter(None, [failure, blame, "Fix the cause without weakening the check or its tests, then answer."])
     )
+
+
+def failed_before(baseline: ops.Checked) -> str:
+    return f"It already failed before any change, so no lane need be at fault. Back then:\n{baseline.output[-1000:]}"
+
+
+def suspects(touched: Sequence[tuple[str, Sequence[str]]]) -> str:
+    lanes = listed([f"{name} ({listed(paths, 5)})" for name, paths in touched])
+    return f"These lanes changed the files that it names: {lanes}." if touched else ""
 
 
 def exit_status(status: int | None) -> str:
     return "timed out" if status is None else f"exit status {status}"
 
 
-def dropped(conflicts: tuple[Conflict, ...]) -> str:
-    paths = listed([conflict.path for conflict in conflicts])
-    return f"Other lanes' work is now in your files. It conflicted with yours in {paths}: make those changes again."
+def conflicts(shown: Sequence[tuple[Conflict, str]], rivals: Sequence[LaneSpec]) -> str:
+    tasks = [f"- {spec.name}: {(spec.task or spec.run or '')[:600]}" for spec in rivals[-5:]]
+    places = "\n\n".join(
+        f"{conflict.path}: {conflict.reason}\n{detail}".rstrip() for conflict, detail in shown
+    )
+    parts = [
+        "Your files now include the other lanes' work, and it conflicts with yours.",
+        tasks and "\n".join(["They had these tasks:", *tasks]),
+        places[:CONFLICT_CHARACTERS_MAX],
+        len(places) > CONFLICT_CHARACTERS_MAX
+        and f"[Cut.] All are in: {listed([each.path for each, _ in shown], 200)}.",
+        "In conflict markers, `ours` is their work and `theirs` is yours. Change these files so that both intentions "
+        "hold and no marker remains, then answer.",
+    ]
+    return "\n\n".join(part for part in parts if part)
+
+
+def excerpt(marked: bytes) -> str:
+    """The conflicts in a file."""
+    return "\n".join(
+        re.findall(
+            r"^<{7} ours.*?^>{7} theirs[^\n]*", marked.decode(errors="replace"), re.MULTILINE | re.DOTALL
+        )
+    )

@@ -21,6 +21,9 @@ class LaneResult:
     detail: str
     parent: str
     usage: Usage
+    locks: tuple[str, ...]
+    rung: str | None
+    """The highest that its last merge needed."""
 
     @classmethod
     def of(cls, record: Record, lane: Lane) -> "LaneResult":
@@ -35,6 +38,8 @@ class LaneResult:
             trouble(lane),
             host,
             total(lane.usages),
+            lane.spec.files,
+            lane.part.merge.rung if lane.part.merge else None,
         )
 
 

@@ -3,89 +3,111 @@
 from collections.abc import Awaitable, Callable
 
 import trio
+from lanes.merge.names import NameWatch
 
+from lanes.runtime import Runtime
 from oplog import ops
 from oplog.words import listed
 from orchestrator import integrate
 from orchestrator.integrate import Start
-from orchestrator.plan import Graph
-from orchestrator.session import Session
 from orchestrator.state import Lane
 
 
 class RoundRunner:
-    """Does whatever the log says is left of the host's open round."""
+    """Does whatever the log says is left of a round."""
 
     def __init__(
         self,
-        session: Session,
+        runtime: Runtime,
         host: Lane,
         slots: trio.CapacityLimiter,
         work: Callable[[Lane], Awaitable[ops.Ended]],
     ) -> None:
         assert host.round
-        self._session = session
-        self._round = host.round
-        self._graph = Graph(host.round.plan, known=host.children)
+        self._runtime = runtime
+        self._host = host
+        self._record = runtime.journal.record
+        self._round = round = host.round
         self._slots = slots
         self._work = work
-        self._ended = {lane: trio.Event() for lane in host.round.lanes.values()}
-        self._settled = {lane: trio.Event() for lane in host.round.lanes.values()}
+        self._ended = {lane: trio.Event() for lane in round.lanes.values()}
+        self._settled = {lane: trio.Event() for lane in round.lanes.values()}
 
     async def run(self) -> None:
-        lanes = [self._round.lanes[spec.name] for spec in self._graph.order]
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._fold, lanes)
-            for lane in lanes:
+            nursery.start_soon(self._fold)
+            for lane in self._round.in_order():
                 # One at a time, so that they queue for slots in plan order.
                 await nursery.start(self._run_lane, lane)
 
     async def _run_lane(self, lane: Lane, task_status: trio.TaskStatus[None]) -> None:
         task_status.started()
-        if lane.ending is None:
+        # One that was cut off while resolving a conflict is the fold's to continue.
+        if lane.ending is None and not lane.part.moves:
+            start = None if lane.part.placed else await self._await_start(lane)
             # Expected failures come back as endings; raising would cancel the siblings.
-            self._session.record(await self._take_turn(lane))
+            self._record(start if isinstance(start, ops.Ended) else await self._take_turn(lane, start))
         self._ended[lane].set()
 
-    async def _take_turn(self, lane: Lane) -> ops.Ended:
-        start = None if lane.placed else await self._await_start(lane)
-        if isinstance(start, ops.Ended):
-            return start
+    async def _take_turn(self, lane: Lane, start: Start | None) -> ops.Ended:
         await self._slots.acquire_on_behalf_of(lane)
         try:
             if start:
-                self._session.record(await integrate.fork(lane, start, self._session.contents))
+                self._record(await integrate.fork(self._runtime, lane, start))
             return await self._work(lane)
         finally:
             self._slots.release_on_behalf_of(lane)
 
     async def _await_start(self, lane: Lane) -> Start | ops.Ended:
-        before = self._predecessors(lane)
-        for other in before:
-            await self._ended[other].wait()
-        if failed := [other for other in before if other.offer is None]:
+        before = await self._await_offers(lane)
+        if failed := [other for other in self._needed_by(lane) if other.part.offer is None]:
             return _skipped(lane, failed)
-        if start := await integrate.start_from_offers(lane, self._round, self._graph, self._session.contents):
+        if start := await integrate.start_from_offers(before, self._round, self._runtime.contents):
             return start
         # Its predecessors conflict with each other, and only the fold settles that.
         await self._settled[before[-1]].wait()
-        if failed := [other for other in before if not other.succeeded]:
+        if failed := [other for other in self._needed_by(lane) if not other.succeeded]:
             return _skipped(lane, failed)
-        assert before[-1].tree_after_merge
-        return Start(before[-1].tree_after_merge, before[-1], landed=True)
+        last = next((other for other in reversed(before) if other.part.tree_after_merge), None)
+        return (
+            Start(last.part.tree_after_merge, last, landed=True)
+            if last and last.part.tree_after_merge
+            else Start(self._round.tree)
+        )
 
-    async def _fold(self, lanes: list[Lane]) -> None:
-        for lane in lanes:
+    async def _await_offers(self, lane: Lane) -> list[Lane]:
+        """The predecessors that it starts from, in order. One that has failed gives way to its own."""
+        locks, seen = self._round.locks, set[str]()
+        waiting = locks.before(lane.name)
+        while waiting:
+            if (name := waiting.pop()) not in seen:
+                seen.add(name)
+                other = self._round.lanes[name]
+                await self._ended[other].wait()
+                if other.part.offer is None and name in locks.graph.after(lane.name):
+                    return []
+                waiting += locks.before(name) if other.part.offer is None else ()
+        return [self._round.lanes[name] for name in locks.sorted(seen) if self._round.lanes[name].part.offer]
+
+    async def _fold(self) -> None:
+        names, accepted = NameWatch(self._runtime.contents), 0
+        for lane in self._round.in_order():
             await self._ended[lane].wait()
-            if not lane.settled:
-                failed = [other for other in self._predecessors(lane) if not other.succeeded]
-                self._session.record(
-                    _skipped(lane, failed) if failed else await integrate.land(lane, self._session.contents)
-                )
+            while not lane.settled:
+                if lane.ending is None:
+                    self._record(await self._take_turn(lane, None))
+                elif failed := [other for other in self._needed_by(lane) if not other.succeeded]:
+                    self._record(_skipped(lane, failed))
+                else:
+                    for _, merged in self._host.merges[accepted:]:
+                        names.accept(merged.changes)
+                    accepted = len(self._host.merges)
+                    self._record(await integrate.land(self._runtime, lane, names))
             self._settled[lane].set()
 
-    def _predecessors(self, lane: Lane) -> list[Lane]:
-        return [self._round.lanes[name] for name in self._graph.after(lane.name)]
+    def _needed_by(self, lane: Lane) -> list[Lane]:
+        """Only `after` passes failure on."""
+        return [self._round.lanes[name] for name in self._round.locks.graph.after(lane.name)]
 
 
 def _skipped(lane: Lane, failed: list[Lane]) -> ops.Ended:

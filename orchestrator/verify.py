@@ -11,10 +11,12 @@ from lanes.state import LaneState
 from lanes.tools import Outcome, perform
 from lanes.workspace import Command, open_workspace
 from oplog import Change, Op, ops
+from oplog.settings import Regenerate
 from oplog.words import listed
 from oplog.writer import Writer
-from orchestrator import checks, integrate
+from orchestrator import checks
 from orchestrator.equipment import equip
+from orchestrator.ladder import climb, rule_for
 from orchestrator.observer import Observer
 from orchestrator.prompts import exit_status
 from orchestrator.record import Project, Record
@@ -80,7 +82,7 @@ async def verify(project: Project, session_id: str) -> Verdict:
 
 
 async def _compare(runtime: Runtime, lane: Lane, op: Op, verdict: Verdict) -> None:
-    command = _command_of(lane, op)
+    command = _command_of(runtime, lane, op)
     if command is not None and runtime.settings.sandbox.reaches_outside:
         verdict.skipped.append(Remark(op.id, lane.name, command))
         return
@@ -95,17 +97,16 @@ async def _compare(runtime: Runtime, lane: Lane, op: Op, verdict: Verdict) -> No
             )
             detail = _status(op.status, done.status) or _files(op.changes, done.changes)
         case ops.Checked():
-            place = checks.place_of(lane, op.command)
+            place = checks.place_of(lane, op.command, baseline=op.baseline)
             detail = _status(
                 op.status,
                 (await run_check(runtime, place, Command(checks.script_for(lane, op.command)))).status,
             )
             if place is not lane:
                 await runtime.workspace.release(place.id)
-        case ops.Merged():
-            merged = await integrate.land(lane, runtime.contents)
-            detail = _files(op.changes, merged.changes) or "its conflicts are not the same" * (
-                merged.conflicts != op.conflicts
+        case ops.Merged() if op.rung not in ("parent", "user", "conflicted"):
+            detail = _files(
+                op.changes, (await climb(runtime, lane, lane.host.tree if lane.host else lane.tree)).changes
             )
         case ops.Ended():
             await runtime.workspace.release(lane.id)
@@ -116,7 +117,7 @@ async def _compare(runtime: Runtime, lane: Lane, op: Op, verdict: Verdict) -> No
     verdict.difference = Remark(op.id, lane.name, detail) if detail else None
 
 
-def _command_of(lane: Lane, op: Op) -> str | None:
+def _command_of(runtime: Runtime, lane: Lane, op: Op) -> str | None:
     match op:
         case ops.Performed(tool="bash") if op.status is not None or op.seconds:
             return call_in_brief(lane.pending[0])
@@ -124,6 +125,9 @@ def _command_of(lane: Lane, op: Op) -> str | None:
             return lane.spec.run
         case ops.Checked():
             return op.command
+        case ops.Merged():
+            rules = (rule_for(runtime, path) for path in op.rungs)
+            return next((rule.run for rule in rules if isinstance(rule, Regenerate)), None)
         case _:
             return None
 

@@ -43,7 +43,12 @@ def draw_script(chance):
             if name.endswith("5"):
                 specs.append(lane(name, after=after, run=f"{name}.txt {name}-{number}"))
                 continue
-            specs.append(lane(name, after=after, **({"check": "check"} if chance.random() < 0.15 else {})))
+            claims = chance.choice([[], [], [f"{name}/**"], ["shared"]])
+            specs.append(
+                lane(
+                    name, after=after, files=claims, **({"check": "check"} if chance.random() < 0.15 else {})
+                )
+            )
             turns = script.setdefault(name, [])
             for _ in range(chance.randint(0, 3)):
                 turns.append(
@@ -126,11 +131,7 @@ class Outside:
         return Response(Reply(model=MODEL, calls=calls), Usage(input=1))
 
     def _turn(self, asking, history):
-        if (
-            isinstance(history.last, Prompt)
-            and "<<<<<<<" in history.last.text
-            and len(asking.name + asking.id) % 2
-        ):
+        if isinstance(history.last, Prompt) and "<<<<<<<" in history.last.text and int(asking.id, 16) % 2:
             return [write("shared", SHARED)]
         turns, turn = self.script.get(asking.name, []), sum(isinstance(op, ops.Replied) for op in asking.log)
         return turns[turn] if turn < len(turns) else "Done."
@@ -251,8 +252,11 @@ class Stage:
             promise(max(by_model, default=0) <= 1, "a command that could reach outside ran twice")
         for each in rough.state.lanes.values():
             for path, entry in each.tree.listing().items():
-                lines = rough.contents.read(entry.oid).splitlines() if path.endswith(".txt") else []
+                text = rough.contents.read(entry.oid) if path.endswith(".txt") else b""
+                lines = text.splitlines() if b"<<<<<<<" not in text else []
                 promise(len(lines) == len(set(lines)), f"a command's effect is in {path} twice")
+        merged = rough.contents.read(rough.state.parent.tree.get("shared").oid)
+        promise(b"<<<<<<<" not in merged, "conflict markers have landed")
 
 
 def outline(record):

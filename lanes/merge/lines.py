@@ -1,5 +1,6 @@
 """Git's own three-way merge of one file."""
 
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,10 @@ from oplog import Conflict
 Favour = Literal["ours", "theirs", "union"]
 """Which side's lines to take where they conflict."""
 
+_HUNK = re.compile(
+    rb"^<{7} ours\r?\n(.*?)^\|{7} base\r?\n(.*?)^={7}\r?\n(.*?)^>{7} theirs", re.MULTILINE | re.DOTALL
+)
+_MARKER = re.compile(rb"^(?:<{7} ours|\|{7} base|>{7} theirs)", re.MULTILINE)
 _MARKER_BYTES = 41
 """Longer than any marker that a file about merging is likely to hold."""
 
@@ -42,3 +47,24 @@ def merge_lines(
     for marker in b"<|=>":
         merged = merged.replace(bytes([marker]) * _MARKER_BYTES, bytes([marker]) * 7)
     return MergedFile(merged, (Conflict(path=path, reason="both changed the same lines"),))
+
+
+def between_markers(ours: bytes | None, theirs: bytes | None) -> bytes:
+    """Two whole versions as one conflict, where `None` means that the side has no such file."""
+
+    def side(name: bytes, content: bytes | None) -> tuple[bytes, bytes]:
+        text = content or b""
+        return name + b" (no file)" * (content is None), text + b"\n" * (text[-1:] not in b"\n")
+
+    (our_label, our_text), (their_label, their_text) = side(b"ours", ours), side(b"theirs", theirs)
+    return b"<<<<<<< %b\n%b=======\n%b>>>>>>> %b\n" % (our_label, our_text, their_text, their_label)
+
+
+def hunks(marked: bytes) -> list[tuple[bytes, bytes, bytes]]:
+    """Each conflict in a file with markers, as ours, base and theirs."""
+    return _HUNK.findall(marked)
+
+
+def count_markers(content: bytes) -> int:
+    """A row of `=` alone is not counted: it also underlines headings."""
+    return len(_MARKER.findall(content))

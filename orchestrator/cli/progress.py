@@ -46,6 +46,8 @@ class Lines(Observer):
                 self.print(f"Session {record.state.id}")
             case ops.Replied() if lane.host is None and op.reply.calls:
                 self.print(f"{lane.name}: {transcript.tell(op).headline}")
+            case ops.Forked() if op.moved:
+                self.print(f"{lane.name}: moved {transcript.tell(op).headline}")
             case ops.Forked():
                 self.on_start(lane.name)
             case ops.Merged() | ops.Ended() if lane.host and lane.settled:
@@ -53,7 +55,7 @@ class Lines(Observer):
                     f"{lane.name}: {lane.status}. {digest.trouble(lane) or counted(len(lane.files()), 'file')}"
                 )
             case ops.Checked() | ops.Retried():
-                if lane.host is None:
+                if isinstance(op, ops.Checked) and lane.host is None and not op.baseline:
                     self.on_check_output(b"\n" * bool(self._partial_line))
                 self.print(f"{lane.name}: {op.kind} {transcript.tell(op).headline}")
 
@@ -104,6 +106,9 @@ class Board(Lines):
         self._streamed: dict[str, str] = {}
 
     async def keep_up(self) -> None:
+        # Nothing is drawn before the first op, so that an editor or an error has the terminal to itself.
+        while not self.has_logged:  # noqa: ASYNC110
+            await trio.sleep(REFRESH_S)
         with self._live:
             while True:
                 if self._live.is_started:
@@ -135,7 +140,7 @@ class Board(Lines):
         from rich.text import Text
 
         board = Text(no_wrap=True, overflow="ellipsis")
-        if self.record is None or not self.has_logged:
+        if self.record is None:
             return board
         state = self.record.state
         tally = Counter(

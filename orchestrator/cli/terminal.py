@@ -8,11 +8,12 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import orjson
 
-from oplog import Value
+from oplog import UserError, Value
 from oplog.values import storable
 from orchestrator.views.text import safe
 
@@ -40,6 +41,24 @@ def say(text: str) -> None:
 
 def show_json(value: object) -> None:
     show_bytes(orjson.dumps(_plain(value), option=orjson.OPT_APPEND_NEWLINE))
+
+
+def edit_in_editor(path: str, content: bytes) -> bytes:
+    """In the editor that git would use, on a copy outside the user's tree."""
+    import subprocess
+    import tempfile
+
+    from lanes.git.repository import git
+
+    editor = os.fsdecode(git(Path(), "var", "GIT_EDITOR")).strip()
+    with tempfile.TemporaryDirectory() as directory:
+        copy = Path(directory, os.path.basename(path))
+        copy.write_bytes(content)
+        if subprocess.run(["sh", "-c", f'{editor} "$1"', editor, copy]).returncode:
+            raise UserError(
+                f"The editor, {editor}, failed.", hint="Set EDITOR, or take a side with --ours or --theirs."
+            )
+        return copy.read_bytes()
 
 
 def spell(text: str) -> str:

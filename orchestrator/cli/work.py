@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 from typer import Argument, Option, Typer
 
-from orchestrator.cli.options import AgentOptions, ContinueOption, with_agent_options
+from orchestrator.cli.options import AgentOptions, ContinueOption, SessionOption, with_agent_options
 
 app = Typer()
 
@@ -130,6 +130,30 @@ def replay(
     if op is None:
         _misuse("--fork needs the op to start from.", "Find it with `pi log` or `pi lanes inspect`.")
     run_job(options, lambda pi: pi.fork(op, say=say))
+
+
+@app.command()
+@with_agent_options
+def resolve(
+    options: AgentOptions,
+    lane: Annotated[str, Argument(metavar="LANE", help="A lane that is conflicted.")],
+    ours: Annotated[
+        bool, Option("--ours", help="Where they conflict, keep what had already merged.")
+    ] = False,
+    theirs: Annotated[bool, Option("--theirs", help="Where they conflict, take this lane's work.")] = False,
+    edit: Annotated[bool, Option("--edit", help="Settle each file in your editor.")] = False,
+    session: SessionOption = None,
+) -> None:
+    """Settle a lane's conflict, and carry the session on."""
+    from orchestrator.cli.driver import run_job
+    from orchestrator.cli.terminal import edit_in_editor
+
+    if ours + theirs + edit != 1:
+        _misuse("Say how to settle it.", "Give one of --ours, --theirs and --edit.")
+    run_job(
+        options,
+        lambda pi: pi.resolve(lane, edit_in_editor if edit else "ours" if ours else "theirs", session),
+    )
 
 
 @app.command()

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from textwrap import indent
 
-from oplog import Plan, ops
+from oplog import ops
 from oplog.words import counted, listed
 from orchestrator import prompts
-from orchestrator.state import Lane
+from orchestrator.state import Lane, Round
 from orchestrator.views.text import clipped, one_line
 
 DIGEST_CHARACTERS_MAX = 8_000
@@ -15,7 +15,7 @@ CHECK_CHARACTERS_MAX = 3_000
 PLAN_LANES_MAX = 40
 
 
-def of_round(lanes: Sequence[Lane], checked: ops.Checked | None) -> str:
+def of_round(lanes: Sequence[Lane], checked: ops.Checked | None, blame: str) -> str:
     """Failures first, and bounded however many lanes there are."""
     tally = ", ".join(f"{count} {status}" for status, count in Counter(lane.status for lane in lanes).items())
     lines, room = [f"{counted(len(lanes), 'lane')} ended: {tally}."], DIGEST_CHARACTERS_MAX
@@ -31,17 +31,18 @@ def of_round(lanes: Sequence[Lane], checked: ops.Checked | None) -> str:
         lines.append(f"The check `{checked.command}` passed on the combined tree.")
     elif checked:
         failure = f"The check `{checked.command}` failed on the combined tree ({prompts.exit_status(checked.status)}):"
-        lines += failure, checked.output[-CHECK_CHARACTERS_MAX:]
+        lines += failure, checked.output[-CHECK_CHARACTERS_MAX:], blame
     if not all(lane.succeeded for lane in lanes):
         lines.append(
-            "Work that did not merge is not in your files. Use inspect, and fanout to continue a lane."
+            "Work that did not merge is not in your files. Use inspect, and fanout to continue a lane. "
+            "You can also settle a conflict by changing its files yourself."
         )
-    return "\n".join(lines)
+    return "\n".join(filter(None, lines))
 
 
 def summary(lane: Lane) -> str:
     files = f" Files: {listed(lane.files(), 8)}." if lane.files() else ""
-    said = lane.answer or (lane.ran.output[-500:] if lane.ran and lane.ran.status else "")
+    said = lane.answer or (lane.part.ran.output[-500:] if lane.part.ran and lane.part.ran.status else "")
     return (
         f"{lane.name}: {lane.status}. {trouble(lane)}".strip()
         + files
@@ -51,10 +52,8 @@ def summary(lane: Lane) -> str:
 
 def trouble(lane: Lane) -> str:
     """Why a lane's work is not in the result, if it is not."""
-    if lane.merge and lane.merge.conflicts:
-        return (
-            f"It conflicts in {listed([f'{each.path} ({each.reason})' for each in lane.merge.conflicts], 5)}."
-        )
+    if lane.part.merge and lane.part.merge.conflicts:
+        return f"It conflicts in {listed([f'{each.path} ({each.reason})' for each in lane.part.merge.conflicts], 5)}."
     if lane.host and lane.status == "waiting" and lane.ending:
         return "It has finished, and waits for its turn to merge."
     if lane.status == "unchanged":
@@ -62,13 +61,17 @@ def trouble(lane: Lane) -> str:
     return lane.ending.detail if lane.ending else ""
 
 
-def of_plan(plan: Plan, check: str | None) -> str:
+def of_plan(round: Round, check: str | None) -> str:
+    plan = round.plan
     lines = [f"The plan has {counted(len(plan.lanes), 'lane')}:"]
     for spec in plan.lanes[:PLAN_LANES_MAX]:
         lines.append(f"  {spec.name}: {one_line(spec.task if spec.run is None else f'$ {spec.run}', 100)}")
         facts = {
-            "files": listed(spec.files, 4),
+            "locks": listed(spec.files, 4),
             "after": listed(spec.after),
+            "waits for the locks of": listed(
+                [name for name in round.locks.before(spec.name) if name not in spec.after]
+            ),
             "check": spec.check,
             "model": spec.model,
         }

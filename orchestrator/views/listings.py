@@ -30,13 +30,13 @@ def activity(lane: Lane) -> str:
     """What a running lane is doing."""
     if lane.pending:
         return call_in_brief(lane.pending[0])
-    if lane.ran or lane.final_reply:
+    if lane.part.ran or lane.final_reply:
         return "checking"
     return one_line(f"$ {lane.spec.run}", 80) if lane.spec.run else "thinking"
 
 
 def lanes(record: Record) -> list[str]:
-    rows = [("LANE", "ID", "STATUS", "LAST OP", "TOKENS", "FILES", "")]
+    rows = [("LANE", "ID", "STATUS", "LAST OP", "TOKENS", "FILES", "LOCKS", "")]
     for lane in lane_tree(record):
         usage, status = total(lane.usages), record.status_of(lane)
         note = activity(lane) if status == "running" else trouble(lane) or listed(lane.files(), 3)
@@ -49,6 +49,7 @@ def lanes(record: Record) -> list[str]:
                 last,
                 f"{usage.input + usage.output:,}",
                 str(len(lane.files())),
+                one_line(listed(lane.spec.files, 2), 40),
                 one_line(note, 100),
             )
         )

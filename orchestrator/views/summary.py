@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from lanes.contents import Contents
@@ -23,7 +23,7 @@ Spell = Callable[[str], str]
 def summarize(record: Record, result: Result, spell: Spell) -> str:
     sections = [
         [result.answer.strip()],
-        [*_lanes(record, result), *_untouched(record)],
+        [*_lanes(record, result), *_untouched(record), *_to_review(record)],
         list(diffstat(record.state.parent.work.changes(), record.contents)),
         [*_verdict(record, result, spell), f"Cost: {cost(result.usage)}", spell(_next_step(record, result))],
     ]
@@ -41,16 +41,16 @@ def diffstat(changes: Sequence[Change], contents: Contents) -> Iterator[str]:
     if not changes:
         return
     counts = {change.path: line_counts(change, contents) for change in changes}
-    # Deletions first, so that a long list cannot hide one.
-    shown = sorted(changes, key=lambda change: change.after is not None)[:ROWS_MAX]
+    # Every deletion, and first, so that a long list cannot hide one.
+    deleted = sum(change.after is None for change in changes)
+    shown = sorted(changes, key=lambda change: change.after is not None)[: deleted + ROWS_MAX]
     notes = {"deleted": "deleted", "added": "new", "modified": ""}
     yield from table(
         [(f" {each.path}", "+{} -{}".format(*counts[each.path]), notes[each.verb]) for each in shown]
     )
-    if len(changes) > ROWS_MAX:
-        yield f" and {len(changes) - ROWS_MAX:,} more"
+    if len(changes) > len(shown):
+        yield f" and {len(changes) - len(shown):,} more"
     added, removed = (sum(column) for column in zip(*counts.values(), strict=True))
-    deleted = sum(change.after is None for change in changes)
     yield f" {counted(len(changes), 'file')} changed{f' ({deleted:,} deleted)' * bool(deleted)}, +{added:,} -{removed:,}"
 
 
@@ -77,11 +77,12 @@ def _lanes(record: Record, result: Result) -> Iterator[str]:
     if calls and calls[-1].result.error and calls[-1].at >= record.state.job.started.at:
         yield f"The parent's last plan was rejected. {calls[-1].result.text}"
     failed = next(
-        (lane for lane in record.state.job.lanes.values() if lane.ran and lane.ran.status != 0), None
+        (lane for lane in record.state.job.lanes.values() if lane.part.ran and lane.part.ran.status != 0),
+        None,
     )
-    if failed and failed.ran and failed.ran.output:
+    if failed and failed.part.ran and failed.part.ran.output:
         yield f"The command of {failed.name} ended with:"
-        yield from (f"  {line}" for line in failed.ran.output.split("\n")[-OUTPUT_LINES_MAX:])
+        yield from (f"  {line}" for line in failed.part.ran.output.split("\n")[-OUTPUT_LINES_MAX:])
 
 
 def _untouched(record: Record) -> Iterator[str]:
@@ -96,6 +97,24 @@ def _untouched(record: Record) -> Iterator[str]:
         yield f"{counted(len(left), 'matched file')} stayed unchanged: {listed(sorted(left), ROWS_MAX)}."
 
 
+def _to_review(record: Record) -> Iterator[str]:
+    """What was decided on the user's behalf."""
+    job = record.state.job
+    merges = [each for host in (record.state.parent, *job.lanes.values()) for each in host.merges]
+    by_rung = defaultdict[tuple[str, str], list[str]](list)
+    for lane, merged in merges:
+        for path, rung in merged.rungs.items():
+            by_rung[path, rung].append(lane.name)
+    if by_rung:
+        yield "Merged beyond git's own merge:"
+        yield from table(
+            [(f"  {path}", f"by {rung}", listed(names, 5)) for (path, rung), names in by_rung.items()]
+        )
+    if job.repair_edits:
+        yield "Changed to make a check pass:"
+        yield from table([(f"  {path}", f"by {name}") for path, name in job.repair_edits.items()])
+
+
 def _verdict(record: Record, result: Result, spell: Spell) -> Iterator[str]:
     job = record.state.job
     if result.check and result.check["passed"]:
@@ -107,6 +126,9 @@ def _verdict(record: Record, result: Result, spell: Spell) -> Iterator[str]:
             else "Unchecked: no --check was given."
         )
     yield spell(result.detail)
+    baseline = record.state.parent.checks.get((job.check or "", job.started.base.id))
+    if baseline and baseline.status != 0 and result.check and not result.check["passed"]:
+        yield "It already failed on the base, before any change."
     yield drift_warning(result)
     if job.started.plan_file and result.status == "done":
         yield f"Wrote {_plan_name(record)}."
@@ -123,6 +145,8 @@ def _next_step(record: Record, result: Result) -> str:
     steps = []
     if trouble := [lane for lane in result.lanes if lane.status not in ("merged", "unchanged")]:
         steps.append(f"`pi lanes inspect {shlex.quote(trouble[0].name)}` shows what happened")
+    if stuck := next((lane for lane in trouble if lane.status == "conflicted"), None):
+        steps.append(f"`pi resolve {shlex.quote(stuck.name)} --edit` settles it, or --ours or --theirs")
     if result.check and not result.check["passed"]:
         steps.append(f"`pi replay {result.op} --check CMD` tries another check")
     if trouble or record.state.parent.cut_short:

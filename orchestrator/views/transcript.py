@@ -53,8 +53,11 @@ def tell(op: Op) -> Told:
         case ops.Ran():
             return Told(exit_status(op.status) + _changed(op.changes), op.output)
         case ops.Planned():
+            return Told(f"{op.cause}: {listed([spec.name for spec in op.plan.lanes])}")
+        case ops.Forked() if op.moved:
             return Told(
-                f"{'retry' if op.retry else 'lanes'}: {listed([spec.name for spec in op.plan.lanes])}"
+                f"onto the fold, to resolve {listed([each.path for each in op.conflicts], 5)}",
+                op.prompt or "",
             )
         case ops.Forked():
             return Told(f"after lane {op.onto}" if op.onto else "from the parent's tree", op.prompt or "")
@@ -64,12 +67,11 @@ def tell(op: Op) -> Told:
             reasons = "\n".join(f"{conflict.path}: {conflict.reason}" for conflict in op.conflicts)
             return Told(counted(len(op.conflicts), "conflict"), reasons)
         case ops.Merged():
-            return Told(counted(len(op.changes), "file") + _changed(op.changes))
+            rungs = "\n".join(f"{path}: by {rung}" for path, rung in op.rungs.items())
+            return Told(f"by {op.rung}, {counted(len(op.changes), 'file')}{_changed(op.changes)}", rungs)
         case ops.Checked():
-            return Told(
-                f"{one_line(op.command, 80)}: {'passed' if op.status == 0 else exit_status(op.status)}",
-                op.output,
-            )
+            verdict = "passed" if op.status == 0 else exit_status(op.status)
+            return Told(f"{one_line(op.command, 80)}{' on the base' * op.baseline}: {verdict}", op.output)
         case ops.Applying():
             return Told(f"{'undo, ' * op.undo}{counted(len(op.writes), 'file')}{_changed(op.writes)}")
         case ops.Finished():

@@ -40,12 +40,13 @@ async def test_a_log_cut_after_any_record_replays_to_the_same_end(repo, model, t
         b=[
             edit("shared", "line 9", "b"),
             edit("shared", "line 0", "b"),
-            edit("shared", "b\nline 1", "line 0\nline 1"),
+            "Done.",
+            write("shared", "resolved"),
         ],
     )
     whole = await Pi(repo.root).fanout("Go.")
     all_ops = logged(Pi(repo.root))
-    assert whole.applied
+    assert whole.applied and whole.lanes[1].rung == "lane"
     for count in range(1 + part, len(all_ops) + 1, 2):
         source = repo.root if any(op.kind == "applied" for op in all_ops[:count]) else tmp_path / "before"
         copy = Repo(shutil.copytree(source, tmp_path / f"cut-{count}"))
@@ -54,7 +55,7 @@ async def test_a_log_cut_after_any_record_replays_to_the_same_end(repo, model, t
         model.asked.clear()
         result = await pi.replay(all_ops[count // 2].id)
         assert (count, result, copy.files()) == (count, whole, repo.files())
-        assert {op.id for op in logged(pi) if not op.aside} == {op.id for op in all_ops}
+        assert {op.id for op in logged(pi) if not op.aside} == {op.id for op in all_ops if not op.aside}
         assert len(model.asked) == sum(isinstance(op, ops.Replied) for op in all_ops[count:])
 
 
@@ -221,7 +222,7 @@ async def test_verify_names_the_first_op_that_comes_out_otherwise(repo, model):
     pi = Pi(repo.root)
     await pi.fanout("Go.")
     verdict = await pi.verify()
-    assert (verdict.compared, verdict.difference, len(model.asked)) == (5, None, 4)
+    assert (verdict.compared, verdict.difference, len(model.asked)) == (6, None, 4)
     model.set(parent=[[write("c", ""), bash("head -c 20 /dev/urandom > noise")]])
     await pi.run("Go.")
     difference = (await pi.verify()).difference

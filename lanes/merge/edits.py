@@ -1,0 +1,80 @@
+"""Making a lane's edits again on a newer version of a file. Strictly: a doubt is left for the next rung."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from lanes.contents import Contents
+from lanes.merge.lines import hunks
+from lanes.tools import Refusal
+from lanes.tools.files import Edit
+from lanes.tools.text import TextView, plain
+from oplog import Op, ToolCall, ops, spliced
+
+Rewrite = tuple[str, str]
+"""Whole lines, and what they became."""
+
+_KEY = re.compile(rb"[^=:({]*")
+
+
+def logged_edits(
+    log: Iterable[Op], path: str, base: bytes, theirs: bytes, contents: Contents
+) -> list[Rewrite] | None:
+    """How `edit` calls took the file from `base` to `theirs`, or `None` if something else had a hand in it."""
+    calls: list[ToolCall] = []
+    rewrites, content = list[Rewrite](), base
+    for op in log:
+        if isinstance(op, ops.Forked):
+            rewrites, content = [], base
+        elif isinstance(op, ops.Replied):
+            calls = [*reversed(op.reply.calls)]
+        elif isinstance(op, ops.Performed):
+            call, change = calls.pop(), next((change for change in op.changes if change.path == path), None)
+            if change and change.before and change.after and op.tool == "edit":
+                if contents.read(change.before.oid) != content:
+                    content = b"\0"
+                    continue
+                rewrites += _as_whole_lines(TextView(content).text, Edit.model_validate_json(call.arguments))
+                content = contents.read(change.after.oid)
+    return rewrites if content == theirs else None
+
+
+def replay(rewrites: Iterable[Rewrite], ours: bytes) -> bytes | None:
+    """Only onto lines that we left whole: within a line, two changes can splice into a value that neither wrote."""
+    for old, new in rewrites:
+        view = TextView(ours)
+        places = [found.start() for found in re.finditer(f"^(?={re.escape(old)}$)", view.text, re.MULTILINE)]
+        if len(places) != 1:
+            return None
+        try:
+            ours = spliced(ours, view.replace(places[0], places[0] + len(old), new))
+        except Refusal:
+            return None
+    return ours
+
+
+def both_insert(marked: bytes) -> bool:
+    """Whether the two sides add lines at one place."""
+    return any(not base for _, base, _ in hunks(marked))
+
+
+def adds_twice(marked: bytes) -> bool:
+    """Whether lines that the two sides add begin alike, as two definitions of one name would."""
+    added: tuple[set[bytes], set[bytes]] = (set(), set())
+    for ours, base, theirs in hunks(marked):
+        for keys, side in zip(added, (ours, theirs), strict=True):
+            lines = set(side.splitlines()) - set(base.splitlines())
+            keys.update(key for line in lines if re.search(rb"\w", key := _KEY.findall(line)[0].strip()))
+    return not added[0].isdisjoint(added[1])
+
+
+def _as_whole_lines(text: str, edit: Edit) -> Iterator[Rewrite]:
+    for each in edit.edits:
+        old = plain(each.old)
+        start = max(text.find(old), 0)
+        end = start + len(old)
+        first = text.rfind("\n", 0, start) + 1
+        if old.endswith("\n") and plain(each.new).endswith("\n"):
+            yield text[first : end - 1], text[first:start] + plain(each.new)[:-1]
+        else:
+            last = found if (found := text.find("\n", end)) >= 0 else len(text)
+            yield text[first:last], text[first:start] + plain(each.new) + text[end:last]

@@ -1,0 +1,51 @@
+"""One goal, from its snapshot to its delivery."""
+
+from dataclasses import dataclass, field
+
+from lanes.tree import Base
+from oplog import Change, Net, Settings, ops
+from orchestrator.state.lane import Lane
+
+
+@dataclass(eq=False)
+class Job:
+    started: ops.Started
+    base: Base
+    settings: Settings
+    planned_check: str | None = None
+    lanes: dict[str, Lane] = field(default_factory=dict)
+    work: Net = field(default_factory=Net)
+    landings: list[tuple[Lane, tuple[Change, ...]]] = field(default_factory=list)
+    """Who changed the parent's tree, in order."""
+    failed_checks: int = 0
+    """Of the combined tree, since one last passed."""
+    repair_edits: dict[str, str] = field(default_factory=dict)
+    """Each path that was changed in answer to a failed check, and the name of the lane that did it."""
+
+    delivered: Net = field(default_factory=Net)
+    applies: list[ops.Applying] = field(default_factory=list)
+    """The writes to the user's files that stand."""
+    undone: bool = False
+    problem: str | None = None
+    """Why its result could not be delivered."""
+    paused: ops.Paused | None = None
+    finished: ops.Finished | None = None
+
+    @property
+    def check(self) -> str | None:
+        """A plan cannot replace the user's check."""
+        return self.settings.check or self.planned_check
+
+    @property
+    def needs_model(self) -> bool:
+        return self.started.plan is None or not all(spec.run for spec in self.started.plan.lanes)
+
+    def undelivered(self) -> tuple[Change, ...]:
+        """What the parent's tree holds that the user's does not."""
+        taken_back = (change.reversed() for change in self.delivered.changes())
+        return Net([*taken_back, *self.work.changes()]).changes()
+
+    def deliver(self, applied: ops.Applying) -> None:
+        self.delivered.add(applied.changes)
+        self.applies = [*self.applies, applied] if self.delivered.paths() else []
+        self.undone, self.problem = applied.undo, None
