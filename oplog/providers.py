@@ -6,17 +6,24 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, Positiv
 
 from oplog.values import Value
 
+ProtocolName = Literal["chat", "messages", "responses"]
+CacheKind = Literal["none", "automatic", "keys", "marks"]
+
 
 class ProviderSpec(Value):
     model_config = ConfigDict(extra="forbid")
 
-    protocol: Literal["chat", "messages", "responses"] | None = None
+    protocol: ProtocolName | None = None
     """What is left out is the preset's of the same name."""
     base_url: str | None = None
     key_env: str | None = None
     headers: dict[str, str] = Field(default_factory=dict)
     body: dict[str, Any] = Field(default_factory=dict)
     """Further fields for every request."""
+    cache: CacheKind | None = None
+    """What the server's prompt cache needs. By default the protocol and the model's name decide."""
+    output_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    """What a Chat Completions server calls the output limit."""
 
 
 class Price(Value):

@@ -1,8 +1,21 @@
 """Language models, reached over HTTP."""
 
+from lanes.models.facts import Facts, facts_of
 from lanes.models.interface import Failure, Model, Request, Response
 from lanes.models.providers import check_model
 from lanes.models.remote import open_models
 from lanes.models.retries import Patience
+from lanes.models.tokens import tokens_in
 
-__all__ = ["Failure", "Model", "Patience", "Request", "Response", "check_model", "open_models"]
+__all__ = [
+    "Facts",
+    "Failure",
+    "Model",
+    "Patience",
+    "Request",
+    "Response",
+    "check_model",
+    "facts_of",
+    "open_models",
+    "tokens_in",
+]

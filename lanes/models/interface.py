@@ -1,7 +1,7 @@
 """What a lane needs of a model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from oplog import History, Preamble, Reply, Usage
@@ -16,8 +16,16 @@ class Request:
     history: History
     on_text: Callable[[str], None] | None = None
     """Called with each piece of the reply as it streams in. Pieces are shown, never logged."""
-    on_retry: Callable[[str, float], None] | None = None
-    """Called with the fault and the seconds to wait, before the request is sent again."""
+    on_retry: Callable[[str, float, Usage], Awaitable[None]] | None = None
+    """Awaited with the fault, the seconds to wait and what the failed attempt cost. It may block for ever."""
+    output_max: int | None = None
+    """The budget's limit for this reply. The smaller of it and the user's is sent."""
+    cache_key: str = ""
+    """One for the whole session."""
+    shared: History | None = None
+    """The node of `history` that the lane forked from."""
+    siblings: int = 1
+    """How many lanes fork from `shared`, this one among them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +41,8 @@ class Failure:
     cause: Literal["unavailable", "unauthorized", "quota", "overflow", "rejected"]
     detail: str
     """One line that names the cause and the next step."""
+    usage: Usage = field(default_factory=Usage)
+    """What the last attempt cost."""
 
 
 class Model(Protocol):

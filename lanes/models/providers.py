@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from lanes.models.chat import ChatCompletions
 from lanes.models.dialect import Dialect
-from oplog import UserError
+from oplog import Settings, UserError
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Endpoint:
         return text
 
 
-def check_model(name: str) -> None:
+def check_model(name: str, settings: Settings) -> None:
     """Raise `UserError` unless `name` and the environment add up to a request. Sends nothing."""
     find_endpoint(name)
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from lanes.models.facts import facts_of
 from lanes.models.faults import Cause, Fault, Unreachable
 from lanes.models.interface import Failure, Model, Request, Response
 from lanes.models.providers import Endpoint, find_endpoint
 from lanes.models.retries import Patience
 from lanes.models.transcript import Transcripts
-from oplog import UserError
+from oplog import Settings, Usage, UserError
 
 if TYPE_CHECKING:
     from lanes.models.transport import Transport
@@ -30,9 +31,9 @@ _DETAILS: dict[Cause, str] = {
 
 
 @asynccontextmanager
-async def open_models(patience: Patience | None = None) -> AsyncIterator[Model]:
+async def open_models(settings: Settings, patience: Patience | None = None) -> AsyncIterator[Model]:
     """One model that serves any `PROVIDER/NAME`. It costs nothing until its first request."""
-    models = _RemoteModels(patience or Patience())
+    models = _RemoteModels(settings, patience or Patience())
     try:
         yield models
     finally:
@@ -40,7 +41,8 @@ async def open_models(patience: Patience | None = None) -> AsyncIterator[Model]:
 
 
 class _RemoteModels:
-    def __init__(self, patience: Patience) -> None:
+    def __init__(self, settings: Settings, patience: Patience) -> None:
+        self._settings = settings
         self._patience = patience
         self._routes: dict[str, tuple[Endpoint, Transcripts]] = {}
         self._reached: set[str] = set()
@@ -63,11 +65,12 @@ class _RemoteModels:
                 if wait_s is None:
                     return _failure(endpoint, fault)
                 if request.on_retry:
-                    request.on_retry(_one_line(endpoint, fault), wait_s)
+                    await request.on_retry(_one_line(endpoint, fault), wait_s, Usage())
                 await trio.sleep(wait_s)
             else:
                 self._reached.add(endpoint.host)
-                return response
+                usd = response.usage.usd or facts_of(request.model, self._settings).usd(response.usage)
+                return Response(response.reply, response.usage.model_copy(update={"usd": usd}))
 
     async def release(self, lane: str) -> None:
         if self._transport:
