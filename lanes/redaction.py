@@ -35,8 +35,13 @@ _PRIVATE_KEY = re.compile(
 )
 _KEY_MATERIAL = re.compile(r"(?<!\\)[A-Za-z0-9+/]{24,}=*")
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR)|_PAT$|DSN", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"""(\w+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s"']+))""")
+_SECRET_NAME = re.compile(
+    r"(KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|_PAT|DSN)(?![A-Z])", re.IGNORECASE
+)
+_ASSIGNMENT = re.compile(
+    r"""(\w+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|(.*?)(?=\s+#|\s*$))""", re.MULTILINE
+)
+_GENERATED = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{12}", re.IGNORECASE)
 _HOME_FILES = (".aws/credentials", ".git-credentials", ".npmrc", ".pypirc")
 
 
@@ -88,14 +93,16 @@ def _secret_files(root: Path, directories: Iterable[str]) -> Iterator[Path]:
 def _secrets_in(name: str, value: str, *, in_secret_file: bool) -> Iterator[str]:
     """Only what could not be ordinary text: withholding every `postgres` or `localhost` would blind the model."""
     yield from filter(_is_distinctive, _URL_PASSWORD.findall(value))
-    generated = in_secret_file and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{16,}", value)
+    telling = _GENERATED.search(value) or _SECRET_NAME.search(value)
+    generated = in_secret_file and telling and re.fullmatch(r"[\w+=-]{16,}", value)
     if generated or _SECRET_NAME.search(name):
         lines = (line.strip() for line in value.split("\n"))
         yield from (line for line in lines if _is_distinctive(line) and not _is_path_or_marker(line))
 
 
 def _is_distinctive(value: str) -> bool:
-    return len(value) >= (16 if value.isalpha() and value.islower() else 8) and value not in PLACEHOLDER
+    word = value.isalpha() and (value.islower() or value.istitle())
+    return len(value) >= (16 if word else 8) and value not in PLACEHOLDER
 
 
 def _is_path_or_marker(value: str) -> bool:

@@ -21,7 +21,7 @@ _MISSING = re.compile(r"no such file|not found|cannot (?:open|access|find)|ENOEN
 _OFFLINE = re.compile(
     r"network is unreachable|connection refused|(?:could not|couldn't|unable to) (?:resolve|connect)"
     r"|name resolution|name or service not known|nodename nor servname|failed to (?:connect|establish)"
-    r"|ENETUNREACH|ECONNREFUSED|EAI_AGAIN|ENOTFOUND|(?:connect|listen) E(?:ACCES|PERM)"
+    r"|ENETUNREACH|ECONNREFUSED|EAI_AGAIN|\bENOTFOUND\b|urlopen error \[Errno 13\]|(?:connect|listen) E(?:ACCES|PERM)"
     r"|\b_?(?:socket|connect|bind)\b(?s:.{0,120}?)(?:permission denied|not permitted)",
     re.I,
 )

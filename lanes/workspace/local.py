@@ -1,7 +1,9 @@
 """The workspace that runs commands on this machine."""
 
+import errno
 import math
 import os
+import shutil
 import tempfile
 import threading
 from collections import defaultdict
@@ -27,6 +29,7 @@ from lanes.workspace.shell import environment, shell_argv, shell_input
 from oplog import Settings, Snapshot, UserError, storable
 from oplog.disk import writing_to
 
+FREE_BYTES_MIN = 256 << 10
 # Together these keep a cancelled job's exit under a second.
 SETTLING_S_MAX = 0.3
 CLOSING_S_MAX = 0.4
@@ -163,6 +166,9 @@ class LocalWorkspace:
         started = trio.current_time()
         output, status = await _execute(room, command, tenant.variables)
         seconds = trio.current_time() - started
+        # A command that ran out of room may have left half a file, whatever its exit status.
+        if shutil.disk_usage(room.directory).free < FREE_BYTES_MIN:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         survey = await trio.to_thread.run_sync(layer.survey, sieve)
         blocked = explain(command.script, output, status != 0, room.ground, room.view, tenant.variables)
         notes = tuple(map(storable, dict.fromkeys([*survey.notes, *blocked])))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lanes.redaction import PLACEHOLDER, Redactor
+from lanes.redaction import PLACEHOLDER, Redactor, known_secrets
 from orchestrator import Observer, Pi, UserError
 from tests.script import bash, cli, cli_json, edit, fanout, lane, read, write
 
@@ -83,6 +83,33 @@ async def test_a_file_that_holds_a_secret_is_never_corrupted(repo, model):
 )
 def test_ordinary_text_is_not_redacted(text):
     assert Redactor()(text) == text
+
+
+def test_a_secret_files_passwords_are_withheld_and_its_ordinary_values_are_not(tmp_path):
+    ordinary = {
+        "JWT_TOKEN_HEADER": "Authorization",
+        "KEYCLOAK_REALM": "Customers-1",
+        "MODEL": "gpt-4o-mini-2024-07-18",
+    }
+    secret = {
+        "DB_PASSWORD": "made up pass phrase 77",
+        "THING": "9f8e7d6c5b4a39281706",
+        "apiKey": "MadeUpValue",
+    }
+    (tmp_path / ".env").write_text(
+        "".join(f"{name}={value}  # note\r\n" for name, value in (ordinary | secret).items())
+    )
+    redact = Redactor(known_secrets(tmp_path, []))
+    assert [redact(value) for value in (*ordinary.values(), *secret.values())] == [
+        *ordinary.values(),
+        *[PLACEHOLDER] * 3,
+    ]
+
+
+async def test_a_missing_file_is_not_blamed_on_the_network(repo, model):
+    model.set(parent=[bash("echo FileNotFoundError ModuleNotFoundError; false")])
+    await Pi(repo.root).run("Go.")
+    assert "--allow" not in model.results()[0]
 
 
 async def test_an_exposed_secret_file_can_be_read(repo, model):
