@@ -13,17 +13,38 @@ if TYPE_CHECKING:
 
 GIT_MODES = {"file": b"100644", "exec": b"100755", "link": b"120000"}
 _NEEDS_QUOTING = re.compile(rb'[\x00-\x1f"\\\x7f-\xff]')
+_BINARY = re.compile(rb"^GIT binary patch\n.*", re.MULTILINE | re.DOTALL)
 _BODY = re.compile(rb"^(@@ |GIT binary patch)", re.MULTILINE)
 
 
-def patch(changes: Iterable[Change], contents: Contents) -> bytes:
-    return b"".join(_patch(change.path, change.before, change.after, contents) for change in changes)
+def patch(changes: Iterable[Change], contents: Contents, *, binary: bool = True) -> bytes:
+    """Without `binary`, it only names the binary files that differ."""
+    pieces = (_patch(change.path, change.before, change.after, contents) for change in changes)
+    return b"".join(piece if binary else _BINARY.sub(b"(binary)\\n", piece) for piece in pieces)
 
 
 def line_counts(change: Change, contents: Contents) -> tuple[int, int]:
     """Lines added and removed."""
     _, added, removed = _compare(change.before, change.after, contents).line_stats
     return added, removed
+
+
+def kept_lines(old: bytes, new: bytes) -> dict[int, int]:
+    """For each line of `new` that `old` has too, its place there. Both count from 0."""
+    from pygit2 import Patch
+    from pygit2.enums import DiffOption
+
+    kept, old_line, new_line = dict[int, int](), 0, 0
+    for hunk in Patch.create_from(old, new, flag=DiffOption.FORCE_TEXT, context_lines=0).hunks:
+        # An empty side of a hunk is numbered by the line before it.
+        new_start = hunk.new_start - bool(hunk.new_lines)
+        kept.update((line, line - new_line + old_line) for line in range(new_line, new_start))
+        old_line, new_line = (
+            hunk.old_start - bool(hunk.old_lines) + hunk.old_lines,
+            new_start + hunk.new_lines,
+        )
+    count = new.count(b"\n") + (new[-1:] not in b"\n")
+    return kept | {line: line - new_line + old_line for line in range(new_line, count)}
 
 
 def quoted(path: str) -> bytes:

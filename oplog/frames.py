@@ -9,6 +9,10 @@ from pydantic import TypeAdapter
 from oplog.ops import Op
 
 FORMAT = 1
+ENVELOPE = re.compile(
+    rb'\{(?:"format":\d+,)?"seq":\d+,"id":"(?P<id>\w*)","lane":"(?P<lane>\w*)","at":"[^"]*","kind":"(?P<kind>\w*)"'
+)
+"""How every line begins, for searches that need no more of it."""
 _SUM_BYTES = len(b',"sum":"00000000"}\n')
 _FORMAT_FIELD = re.compile(rb'\{\s*"format":\s*(\d+)')
 
@@ -22,12 +26,15 @@ def encode(op: Op, checksum: int) -> tuple[bytes, int]:
     return body + _ending(checksum), checksum
 
 
-def decode(line: bytes, checksum: int) -> tuple[Op, int]:
-    """The inverse of `encode`. Raises `ValueError` if the line is not what was written."""
+def verify(line: bytes, checksum: int) -> int | None:
+    """The checksum that the next line continues, or `None` if this one is not what was written."""
     checksum = crc32(line[:-_SUM_BYTES], checksum)
-    if not line.endswith(_ending(checksum)):
-        raise ValueError("its checksum does not match")
-    return _ops().validator.validate_json(line), checksum
+    return checksum if line.endswith(_ending(checksum)) else None
+
+
+def parse(line: bytes) -> Op:
+    op: Op = _ops().validator.validate_json(line)
+    return op
 
 
 def format_of(first_line: bytes) -> int | None:

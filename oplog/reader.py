@@ -19,40 +19,47 @@ class Reader:
         """The end of the last whole record. Anything after it is torn, or still being written."""
         self.checksum = 0
         self.seq = 0
-        self._last_id = ""
+        self._last_line = b""
 
     def __iter__(self) -> Iterator[Op]:
+        before = self._last_line
+        for line in self.lines():
+            try:
+                op = frames.parse(line)
+            except ValidationError:
+                raise self._damage(self.seq, "it is not a valid operation", before) from None
+            if op.seq != self.seq:
+                raise self._damage(self.seq, f"it is numbered {op.seq}", before)
+            before = line
+            yield op
+
+    def lines(self) -> Iterator[bytes]:
+        """The records as they are stored, checked against the chain but not parsed."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
             for line in file:
                 if not line.endswith(b"\n"):
                     return
-                op = self._decode(line)
-                self.offset, self.seq, self._last_id = self.offset + len(line), op.seq, op.id
-                yield op
+                if self.seq == 0 and (version := frames.format_of(line) or 0) > frames.FORMAT:
+                    message = f"{self.path} is in log format {version}, and this pi-lanes reads up to {frames.FORMAT}."
+                    raise UserError(message, hint="Upgrade pi-lanes to open a session from a newer version.")
+                if (checksum := frames.verify(line, self.checksum)) is None:
+                    raise self._damage(self.seq + 1, "its checksum does not match", self._last_line)
+                self.offset, self.seq = self.offset + len(line), self.seq + 1
+                self.checksum, self._last_line = checksum, line
+                yield line
+
+    @property
+    def last_id(self) -> str:
+        return frames.parse(self._last_line).id
 
     @property
     def torn_bytes(self) -> int:
         """What follows the last whole record, once all have been read."""
         return self.path.stat().st_size - self.offset
 
-    def _decode(self, line: bytes) -> Op:
-        if self.seq == 0 and (version := frames.format_of(line) or 0) > frames.FORMAT:
-            message = (
-                f"{self.path} is in log format {version}, and this pi-lanes reads up to {frames.FORMAT}."
-            )
-            raise UserError(message, hint="Upgrade pi-lanes to open a session from a newer version.")
-        try:
-            op, checksum = frames.decode(line, self.checksum)
-        except ValidationError:
-            raise self._damage("it is not a valid operation") from None
-        except ValueError as error:
-            raise self._damage(str(error)) from None
-        if op.seq != self.seq + 1:
-            raise self._damage(f"it is numbered {op.seq}")
-        self.checksum = checksum
-        return op
-
-    def _damage(self, cause: str) -> CorruptLog:
-        hint = f"Go on from the last sound op with `pi replay {self._last_id} --fork`." if self.seq else ""
-        return CorruptLog(f"{self.path} is damaged at line {self.seq + 1}: {cause}.", hint=hint)
+    def _damage(self, number: int, cause: str, sound_line: bytes) -> CorruptLog:
+        hint = "Nothing before it can be saved. `pi gc --unapplied` drops the session."
+        if sound := frames.ENVELOPE.match(sound_line):
+            hint = f"Go on from the last sound op with `pi replay {sound['id'].decode()} --fork`."
+        return CorruptLog(f"{self.path} is damaged at line {number}: {cause}.", hint=hint)

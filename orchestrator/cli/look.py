@@ -1,103 +1,78 @@
-"""The commands that only read the log."""
+"""The commands that read whole sessions."""
 
-import sys
+from itertools import chain
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
-from orchestrator.cli.options import JsonOption, SessionOption
+from orchestrator.cli.completion import lane_names
+from orchestrator.cli.options import FollowOption, JsonOption, SessionOption
 
 app = Typer()
-lanes = Typer(help="Look at a session's lanes.", no_args_is_help=True)
-app.add_typer(lanes, name="lanes")
-
-
-@lanes.command("list")
-def list_lanes(session: SessionOption = None, json: JsonOption = False) -> None:
-    """Show the tree of lanes."""
-    from orchestrator.cli.terminal import show, show_json, spell
-    from orchestrator.record import Project
-    from orchestrator.result import Result
-    from orchestrator.views import listings
-
-    record = Project().read(session)
-    if json:
-        return show_json(Result.of(record).lanes)
-    resumable = record.status in ("crashed", "paused")
-    return show(
-        [*listings.lanes(record), *[spell(f"Go on with `pi replay {record.state.last_op}`.")] * resumable]
-    )
-
-
-@lanes.command()
-def inspect(
-    lane: Annotated[
-        str | None, Argument(metavar="LANE", help="A name or an ID. Default: every lane.")
-    ] = None,
-    session: SessionOption = None,
-    json: JsonOption = False,
-) -> None:
-    """Show what a lane was told, what it said and what it did."""
-    from orchestrator.cli.terminal import show, show_json
-    from orchestrator.record import Project
-    from orchestrator.result import LaneResult
-    from orchestrator.views import listings
-
-    record = Project().read(session)
-    chosen = [record.find_lane(lane)] if lane else [record.state.parent, *listings.lane_tree(record)]
-    if json:
-        found = [
-            {**vars(LaneResult.of(record, each)), "task": each.spec.task, "ops": each.log} for each in chosen
-        ]
-        return show_json(found[0] if lane else found)
-    return show(line for each in chosen for line in (*listings.transcript(record, each), ""))
-
-
-@lanes.command()
-def diff(
-    lane: Annotated[str, Argument(metavar="LANE", help="A name or an ID.")], session: SessionOption = None
-) -> None:
-    """Print a lane's changes, as a patch that `git apply` takes."""
-    from lanes.diff import patch
-    from orchestrator.cli.terminal import show, show_bytes
-    from orchestrator.record import Project
-
-    record = Project().read(session)
-    text = patch(record.find_lane(lane).all_work(), record.contents)
-    if sys.stdout.isatty():
-        show([text.decode(errors="replace").removesuffix("\n")])
-    else:
-        show_bytes(text)
 
 
 @app.command()
-def log(session: SessionOption = None, json: JsonOption = False) -> None:
+def log(
+    lane: Annotated[
+        str | None, Option(metavar="LANE", help="Only this lane's.", autocompletion=lane_names)
+    ] = None,
+    kind: Annotated[list[str] | None, Option(metavar="KIND", help="Only this kind, such as merged.")] = None,
+    file: Annotated[Path | None, Option(metavar="PATH", help="Only those that change this.")] = None,
+    search: Annotated[str | None, Option(metavar="TEXT", help="Only those that hold this.")] = None,
+    last: Annotated[int | None, Option("--last", "-n", min=1, metavar="N", help="Only the last N.")] = None,
+    follow: FollowOption = False,
+    session: SessionOption = None,
+    json: JsonOption = False,
+) -> None:
     """List a session's operations."""
-    from orchestrator.cli.terminal import show, show_json
-    from orchestrator.record import Project, Record
+    from oplog import Op, ops
+    from oplog.store import only
+    from orchestrator.cli import terminal
+    from orchestrator.record import Project, Record, changes_in
+    from orchestrator.views.inspection import Lens
     from orchestrator.views.listings import op_line
 
     project = Project()
     record = Record(project, project.store.find_session(session))
     logged = record.catch_up()
-    width = max(len(lane.name) for lane in record.state.lanes.values())
-    for op in logged:
-        if json:
-            show_json(op)
-        else:
-            show([op_line(op, record.state.lanes[op.lane].name.ljust(width))])
+    kinds = [only([each] * (each in ops.KINDS), "kind", each, list(ops.KINDS)) for each in kind or ()]
+    lane_id, path, lens = lane and record.find_lane(lane).id, file and project.name_of(file), Lens(search)
+    width = max(len(each.name) for each in record.state.lanes.values())
+
+    def wanted(op: Op) -> bool:
+        touches = not path or any(f"{change.path}/".startswith(f"{path}/") for change in changes_in(op))
+        return (
+            lane_id in (None, op.lane)
+            and (not kinds or op.kind in kinds)
+            and touches
+            and lens.admits(record, op)
+        )
+
+    def line(op: Op) -> str:
+        return op_line(op, record.state.lanes[op.lane].name.ljust(width))
+
+    chosen = list(filter(wanted, logged))[-(last or 0) :]
+    if not json and not follow:
+        return terminal.page(map(line, chosen))
+    for op in chain(chosen, filter(wanted, record.follow()) if follow else ()):
+        terminal.show_json(op) if json else terminal.show([line(op)])
+        if follow:
+            terminal.flush()
+    return None
 
 
 @app.command()
 def sessions(json: JsonOption = False) -> None:
     """List the repository's sessions, newest first."""
-    from orchestrator.cli.terminal import say, show, show_json, spell
+    from orchestrator.cli.terminal import page, say, show_json, spell
     from orchestrator.record import Project
     from orchestrator.result import Result
+    from orchestrator.skim import Skimmed
     from orchestrator.views import listings
 
     records = []
-    for record in Project().read_all():
+    for record in Project().read_all(Skimmed):
         if record.damage:
             say(spell(f"{record.damage.message} {record.damage.hint}"))
         records += [record] if record.state.jobs else []
@@ -107,6 +82,27 @@ def sessions(json: JsonOption = False) -> None:
         )
     resumable = [record for record in records if record.status in ("crashed", "paused") and not record.damage]
     advice = [spell(f"Go on with `pi replay {record.state.last_op}`.") for record in resumable[:1]]
-    return show(
+    return page(
         [*listings.sessions(records), *advice] if records else ["This repository has no sessions yet."]
     )
+
+
+@app.command()
+def blame(
+    file: Annotated[Path, Argument(metavar="FILE")],
+    line: Annotated[
+        int | None, Option("--line", "-L", min=1, metavar="N", help="This line, and why.")
+    ] = None,
+    session: Annotated[str | None, Option(metavar="ID", help="Default: the newest that changed it.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Show which lane and op wrote each line."""
+    from orchestrator.cli.terminal import page, show_json
+    from orchestrator.record import Project
+    from orchestrator.views import blame
+
+    project = Project()
+    blamed = blame.of_file(project, project.name_of(file), session, line)
+    if json:
+        return show_json(blamed.lines)
+    return page(blame.lay_out(blamed))

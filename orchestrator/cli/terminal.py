@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,63 @@ import orjson
 
 from oplog import UserError, Value
 from oplog.values import storable
-from orchestrator.views.text import safe
+from orchestrator.views.text import Styled, safe
+
+_SGR = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 
 def show(lines: Iterable[str]) -> None:
     for line in lines:
-        show_bytes(f"{safe(line)}\n".encode(sys.stdout.encoding, "backslashreplace"))
+        show_bytes(_rendered(line))
+
+
+def page(lines: Iterable[str]) -> None:
+    """Through the user's pager, on a terminal that the text does not fit."""
+    if not sys.stdout.isatty():
+        return show(lines)
+    import subprocess
+
+    text, pager = b"".join(map(_rendered, lines)), os.environ.get("PAGER", shutil.which("less") or "")
+    if not pager or text.count(b"\n") < shutil.get_terminal_size().lines:
+        return show_bytes(text)
+    # Ctrl-C is the pager's to handle.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    if subprocess.run(pager, shell=True, input=text, env={"LESS": "FRX", **os.environ}).returncode == 127:
+        show_bytes(text)
+    return None
+
+
+@contextmanager
+def redrawing() -> Iterator[Callable[[Sequence[str]], None]]:
+    from rich.live import Live
+    from rich.text import Text
+
+    def redraw(lines: Sequence[str]) -> None:
+        text = b"".join(map(_rendered, lines)).decode(sys.stdout.encoding)
+        live.update(Text.from_ansi(text, no_wrap=True, overflow="ellipsis"), refresh=True)
+
+    with Live(auto_refresh=False, transient=True) as live:
+        yield redraw
+
+
+def flush() -> None:
+    """For output that has no end: it stops when its reader has gone."""
+    try:
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        sys.exit(0)
+
+
+def _rendered(line: str) -> bytes:
+    text = safe(line)
+    if isinstance(line, Styled) and line.style != "plain" and _has_colour():
+        text = f"\x1b[{_SGR[line.style]}m{text}\x1b[0m"
+    return f"{text}\n".encode(sys.stdout.encoding, "backslashreplace")
+
+
+@cache
+def _has_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def show_bytes(data: bytes) -> None:

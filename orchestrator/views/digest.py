@@ -9,6 +9,7 @@ from oplog.words import counted, listed
 from orchestrator import prompts
 from orchestrator.state import Lane, Round
 from orchestrator.views.text import clipped, one_line
+from orchestrator.views.transcript import call_in_brief
 
 DIGEST_CHARACTERS_MAX = 8_000
 CHECK_CHARACTERS_MAX = 3_000
@@ -35,7 +36,7 @@ def of_round(lanes: Sequence[Lane], checked: ops.Checked | None, blame: str) -> 
     if not all(lane.succeeded for lane in lanes):
         lines.append(
             "Work that did not merge is not in your files. Use inspect, and fanout to continue a lane. "
-            "You can also settle a conflict by changing its files yourself."
+            "You can also settle a conflict by rewriting the conflicting lines yourself."
         )
     return "\n".join(filter(None, lines))
 
@@ -59,6 +60,15 @@ def trouble(lane: Lane) -> str:
     if lane.status == "unchanged":
         return "It changed no file."
     return lane.ending.detail if lane.ending else ""
+
+
+def activity(lane: Lane) -> str:
+    """What a running lane is doing."""
+    if lane.pending:
+        return call_in_brief(lane.pending[0])
+    if lane.part.ran or lane.final_reply:
+        return "checking"
+    return one_line(f"$ {lane.spec.run}", 80) if lane.spec.run else "thinking"
 
 
 def of_plan(round: Round, check: str | None) -> str:

@@ -2,16 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from textwrap import indent
 
 from oplog import Op
-from oplog.messages import total
 from oplog.words import listed
 from orchestrator.record import Record
+from orchestrator.result import LaneResult
 from orchestrator.state import Lane
-from orchestrator.views.digest import trouble
-from orchestrator.views.text import one_line, table
-from orchestrator.views.transcript import call_in_brief, tell
+from orchestrator.views.text import Style, Styled, one_line, table
+from orchestrator.views.transcript import tell
+
+BOARD_ROWS_MAX = 20
+_STATUS_STYLES: dict[str, Style] = {
+    "waiting": "dim",
+    "running": "cyan",
+    "merged": "plain",
+    "unchanged": "yellow",
+    "skipped": "yellow",
+}
 
 
 def lane_tree(record: Record) -> Iterator[Lane]:
@@ -26,35 +33,32 @@ def lane_tree(record: Record) -> Iterator[Lane]:
     return below(record.state.parent)
 
 
-def activity(lane: Lane) -> str:
-    """What a running lane is doing."""
-    if lane.pending:
-        return call_in_brief(lane.pending[0])
-    if lane.part.ran or lane.final_reply:
-        return "checking"
-    return one_line(f"$ {lane.spec.run}", 80) if lane.spec.run else "thinking"
-
-
-def lanes(record: Record) -> list[str]:
-    rows = [("LANE", "ID", "STATUS", "LAST OP", "TOKENS", "FILES", "LOCKS", "")]
-    for lane in lane_tree(record):
-        usage, status = total(lane.usages), record.status_of(lane)
-        note = activity(lane) if status == "running" else trouble(lane) or listed(lane.files(), 3)
-        name, last = "  " * (lane.depth - 1) + lane.name, lane.log[-1].id if lane.log else ""
-        rows.append(
-            (
-                name,
-                lane.id,
-                status,
-                last,
-                f"{usage.input + usage.output:,}",
-                str(len(lane.files())),
-                one_line(listed(lane.spec.files, 2), 40),
-                one_line(note, 100),
-            )
+def lanes(record: Record, *, busiest_first: bool = False) -> list[str]:
+    shown = [(lane, LaneResult.of(record, lane)) for lane in lane_tree(record)]
+    if busiest_first and len(shown) > BOARD_ROWS_MAX:
+        shown.sort(key=lambda pair: pair[1].status != "running")
+    rows = [("LANE", "STATUS", "LAST OP", "IDLE", "TOKENS", "COST", "FILES", "LOCKS", "")]
+    rows += (
+        (
+            "  " * (lane.depth - 1) + lane.name,
+            facts.status,
+            facts.op,
+            "" if facts.idle_s is None else f"{facts.idle_s:,.0f} s",
+            f"{facts.usage.input + facts.usage.output:,}",
+            "" if facts.usage.usd is None else f"${facts.usage.usd:,.2f}",
+            str(len(facts.files)),
+            one_line(listed(facts.locks, 2), 40),
+            one_line(facts.activity or facts.detail or listed(facts.files, 3), 100),
         )
-    heading = f"Session {record.state.id}, {record.status}: {one_line(record.state.job.started.goal, 80)}"
-    return [heading, *(table(rows) if rows[1:] else ["It has no lanes."])]
+        for lane, facts in shown
+    )
+    goal = one_line(record.state.job.started.goal, 80)
+    heading = Styled(f"Session {record.state.id}, {record.status}: {goal}", "bold")
+    if not shown:
+        doing = LaneResult.of(record, record.state.parent).activity
+        return [heading, f"It has no lanes.{f' The parent: {doing}' if doing else ''}"]
+    styles: list[Style] = ["dim", *(_STATUS_STYLES.get(facts.status, "red") for _, facts in shown)]
+    return [heading, *map(Styled, table(rows), styles)]
 
 
 def sessions(records: Sequence[Record]) -> list[str]:
@@ -80,17 +84,6 @@ def op_line(op: Op, lane: str = "") -> str:
     return "  ".join(
         filter(None, [op.id, time, lane, f"{op.kind:9}", one_line(tell(op).headline, 200)])
     ).rstrip()
-
-
-def transcript(record: Record, lane: Lane) -> Iterator[str]:
-    yield f"{lane.name} ({lane.id}): {record.status_of(lane) if lane.host else record.status}. {trouble(lane)}".rstrip()
-    if lane.host:
-        yield f"Forked from {lane.host.name} at op {lane.forked_at}, with {lane.spec.context} context."
-    yield f"Command: {lane.spec.run}" if lane.spec.run else f"Task: {lane.spec.task}"
-    for op in lane.log:
-        yield f"\n{op_line(op)}"
-        if body := tell(op).body.rstrip():
-            yield indent(body, "    ")
 
 
 def _local(at: str) -> datetime:

@@ -33,7 +33,7 @@ def summarize(record: Record, result: Result, spell: Spell) -> str:
 def cost(usage: Usage) -> str:
     if not usage.input and not usage.output:
         return "no model was used."
-    price = "price unknown" if usage.usd is None else f"${usage.usd:,.2f}"
+    price = "price unknown" if usage.usd is None else f"${usage.usd:,.{2 if usage.usd >= 0.1 else 4}f}"
     return f"{usage.input:,} tokens in ({usage.cached:,} cached), {usage.output:,} out; {price}."
 
 
@@ -126,6 +126,15 @@ def _verdict(record: Record, result: Result, spell: Spell) -> Iterator[str]:
             else "Unchecked: no --check was given."
         )
     yield spell(result.detail)
+    proposed = (
+        op.plan.check
+        for op in record.state.parent.log
+        if isinstance(op, ops.Planned) and op.at >= job.started.at
+    )
+    if not job.settings.check and (
+        others := [check for check in dict.fromkeys(proposed) if check and check != job.check]
+    ):
+        yield f"The planner also proposed, as checks that did not decide: {listed(others)}"
     baseline = record.state.parent.checks.get((job.check or "", job.started.base.id))
     if baseline and baseline.status != 0 and result.check and not result.check["passed"]:
         yield "It already failed on the base, before any change."
@@ -141,7 +150,8 @@ def _verdict(record: Record, result: Result, spell: Spell) -> Iterator[str]:
 def _next_step(record: Record, result: Result) -> str:
     job, session = record.state.job, f"--session {result.session}"
     if result.status in ("paused", "crashed"):
-        return f"Next: `pi replay {result.op}` goes on from here."
+        remedy = f" {job.paused.remedy}" if job.paused and job.paused.remedy else ""
+        return f"Next: `pi replay {result.op}{remedy}` goes on from here{', with a larger total' * bool(remedy)}."
     steps = []
     if trouble := [lane for lane in result.lanes if lane.status not in ("merged", "unchanged")]:
         steps.append(f"`pi lanes inspect {shlex.quote(trouble[0].name)}` shows what happened")

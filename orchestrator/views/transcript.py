@@ -76,10 +76,17 @@ def tell(op: Op) -> Told:
             return Told(f"{'undo, ' * op.undo}{counted(len(op.writes), 'file')}{_changed(op.writes)}")
         case ops.Finished():
             return Told(op.problem or "")
-        case ops.Retried():
-            return Told(f"in {op.wait_s:g} s, after: {op.fault}")
+        case ops.Faulted():
+            return Told(op.fault if op.wait_s is None else f"{op.fault}; again in {op.wait_s:g} s")
+        case ops.Compacted():
+            return Told(
+                {"history": "its history", "fork": "for its lanes", "inherited": "what it inherited"}[op.of],
+                op.summary,
+            )
         case ops.Branched():
             return Told(f"from line {op.through} of session {op.origin}", op.say or "")
+        case ops.Steered():
+            return Told("steered by the user" if op.text else "stopped by the user", op.text or "")
         case ops.Paused():
             return Told(op.reason)
         case _:

@@ -1,0 +1,131 @@
+"""One lane in full: what it was told, what it said and what it did."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from textwrap import indent
+
+from lanes.diff import patch
+from oplog import History, Op, Prompt, Reply, UserError, ops
+from oplog.words import listed
+from orchestrator.record import Record
+from orchestrator.result import LaneResult
+from orchestrator.state import Lane
+from orchestrator.views.digest import trouble
+from orchestrator.views.listings import op_line
+from orchestrator.views.text import Style, Styled
+from orchestrator.views.transcript import tell
+
+DIFF_LINES_MAX = 400
+_DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@dataclass(frozen=True)
+class Lens:
+    """Which ops to show, and how much of each."""
+
+    search: str | None = None
+    tools: bool = False
+
+    def admits(self, record: Record, op: Op) -> bool:
+        if self.tools and not (isinstance(op, ops.Ran) or (isinstance(op, ops.Replied) and op.reply.calls)):
+            return False
+        return (
+            self.search is None
+            or bool(self._found(record, op))
+            or self.search.lower() in tell(op).headline.lower()
+        )
+
+    def show(self, record: Record, op: Op) -> Iterator[str]:
+        if not self.admits(record, op):
+            return
+        yield Styled(op_line(op, record.state.lanes[op.lane].name if self.search else ""), "bold")
+        if self.search:
+            yield from (f"    {line[:300]}" for line in self._found(record, op))
+        elif self.tools:
+            calls = op.reply.calls if isinstance(op, ops.Replied) else ()
+            yield from (f"    → {call.name} {call.arguments}" for call in calls)
+        else:
+            yield from filter(None, [indent(tell(op).body.rstrip(), "    ")])
+            yield from coloured(_diff_lines(record, op), "    ")
+            yield ""
+
+    def show_lane(self, record: Record, lane: Lane, *, inherited: bool) -> Iterator[str]:
+        yield from heading(record, lane) if self.search is None else ()
+        yield from _inherited(lane.forked_from) if inherited else ()
+        for op in lane.log:
+            yield from self.show(record, op)
+
+    def as_data(self, record: Record, lane: Lane, *, inherited: bool) -> dict[str, object]:
+        shown = [
+            {**op.model_dump(mode="json"), "diff": diff_of(record, op)}
+            for op in lane.log
+            if self.admits(record, op)
+        ]
+        more = {"inherited": lane.forked_from.messages()} if inherited else {}
+        return {
+            **vars(LaneResult.of(record, lane)),
+            "task": lane.spec.task,
+            "forked_at": lane.forked_at,
+            **more,
+            "ops": shown,
+        }
+
+    def _found(self, record: Record, op: Op) -> list[str]:
+        assert self.search is not None
+        lines = (*tell(op).body.split("\n"), *_diff_lines(record, op))
+        return [line for line in lines if self.search.lower() in line.lower()]
+
+
+def heading(record: Record, lane: Lane) -> Iterator[str]:
+    status = record.status_of(lane) if lane.host else record.status
+    yield Styled(f"{lane.name} ({lane.id}): {status}. {trouble(lane)}".rstrip(), "bold")
+    if lane.host:
+        yield f"Forked from {lane.host.name} at op {lane.forked_at}, with {lane.spec.context} context."
+    for label, value in (
+        ("Locks", listed(lane.spec.files)),
+        ("After", listed(lane.spec.after)),
+        ("Check", lane.spec.check),
+    ):
+        yield from [f"{label}: {value}"] if value else []
+    yield f"Command: {lane.spec.run}\n" if lane.spec.run else f"Task: {lane.spec.task}\n"
+
+
+def _inherited(history: History) -> Iterator[str]:
+    for message in history.messages():
+        role = "user" if isinstance(message, Prompt) else "model" if isinstance(message, Reply) else "tool"
+        calls = (
+            (f"\n→ {call.name} {call.arguments}" for call in message.calls)
+            if isinstance(message, Reply)
+            else ()
+        )
+        yield Styled(f"inherited  {role}", "dim")
+        yield indent((message.text + "".join(calls)).strip(), "    ") + "\n"
+
+
+def coloured(diff_lines: Iterable[str], margin: str = "") -> Iterator[str]:
+    return (Styled(margin + line, _DIFF_STYLES.get(line[:1], "plain")) for line in diff_lines)
+
+
+def diff_of(record: Record, op: Op) -> str:
+    """What a tool or a command did to the files."""
+    own = op.changes if isinstance(op, ops.Performed | ops.Ran) else ()
+    return patch(own, record.contents, binary=False).decode(errors="replace")
+
+
+def as_of(record: Record, prefix: str, *, including: bool) -> tuple[Record, Op]:
+    """The session as it stood just before or just after one of its ops."""
+    store = record.project.store
+    _, wanted = store.find_op(prefix)
+    earlier = Record(record.project, record.state.id)
+    for op in store.with_origins(earlier.reader):
+        if op.id != wanted or including:
+            earlier.fold(op)
+        if op.id == wanted:
+            return earlier, op
+    raise UserError(f"Session {record.state.id} has no op {prefix}.", hint="See `pi log`.")
+
+
+def _diff_lines(record: Record, op: Op) -> list[str]:
+    lines = diff_of(record, op).split("\n")[:-1]
+    more = [f"… {len(lines) - DIFF_LINES_MAX:,} more lines"] if len(lines) > DIFF_LINES_MAX else []
+    return lines[:DIFF_LINES_MAX] + more
