@@ -1,10 +1,13 @@
 """The loop that the parent and every lane run. It decides from the folded log alone, so it can begin anywhere."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 
 import trio
 
-from lanes.models import Failure, Request
+from lanes.context import is_full
+from lanes.models import Failure, Request, tokens_in
 from lanes.runtime import Runtime
 from lanes.state import LaneState
 from lanes.tools import Outcome, perform
@@ -15,7 +18,17 @@ CUT_OFF = "Your reply hit the output limit, and nothing in it was run. Go on in 
 EMPTY = "Your reply was empty. Go on with the task, or say what stops you."
 
 
-async def work(runtime: Runtime, lane: LaneState, model: str) -> ops.Ended:
+@dataclass(frozen=True)
+class Mind:
+    """The model that a lane thinks with."""
+
+    model: str
+    window: int | None
+    compact: Callable[[int | None], Awaitable[Failure | None]]
+    """Logs a compaction of the lane. It is given the size that overflowed, if one did."""
+
+
+async def work(runtime: Runtime, lane: LaneState, mind: Mind) -> ops.Ended:
     """Take turns until the lane answers or has to stop. The ending is the caller's to record."""
     while True:
         if lane.pending:
@@ -25,31 +38,36 @@ async def work(runtime: Runtime, lane: LaneState, model: str) -> ops.Ended:
             continue
         else:
             ending = (
-                _conclude(runtime, lane) or _over_limit(runtime, lane) or await _ask(runtime, lane, model)
+                _conclude(runtime, lane) or _over_limit(runtime, lane) or await _think(runtime, lane, mind)
             )
         if ending:
             return ending
 
 
-async def _ask(runtime: Runtime, lane: LaneState, model: str) -> ops.Ended | None:
-    def note_retry(fault: str, wait_s: float) -> None:
-        runtime.journal.record(ops.Retried(lane=lane.id, fault=fault, wait_s=round(wait_s, 3)))
+async def _think(runtime: Runtime, lane: LaneState, mind: Mind) -> ops.Ended | None:
+    with trio.move_on_after(runtime.settings.deadline_s - lane.seconds):
+        failure = await (
+            mind.compact(None) if is_full(runtime, lane, mind.window) else _ask(runtime, lane, mind.model)
+        )
+        if failure and failure.cause == "overflow" and lane.compactable:
+            failure = await mind.compact(tokens_in(runtime.preamble, lane.history))
+        return ops.Ended(lane=lane.id, reason="error", detail=failure.detail) if failure else None
+    return _out_of_time(runtime, lane)
 
-    request = Request(
-        lane.id, model, runtime.preamble, lane.history, partial(runtime.on_text, lane.id), note_retry
-    )
+
+async def _ask(runtime: Runtime, lane: LaneState, model: str) -> Failure | None:
     await runtime.journal.sync()
     began = trio.current_time()
-    with trio.move_on_after(runtime.settings.deadline_s - lane.seconds):
-        response = await runtime.model.reply(request)
-        if isinstance(response, Failure):
-            return ops.Ended(lane=lane.id, reason="error", detail=response.detail)
-        seconds = round(trio.current_time() - began, 3)
-        runtime.journal.record(
-            ops.Replied(lane=lane.id, reply=response.reply, usage=response.usage, seconds=seconds)
-        )
-        return None
-    return _out_of_time(runtime, lane)
+    response = await runtime.model.reply(
+        Request(lane.id, model, runtime.preamble, lane.history, partial(runtime.on_text, lane.id))
+    )
+    if isinstance(response, Failure):
+        return response
+    seconds = round(trio.current_time() - began, 3)
+    runtime.journal.record(
+        ops.Replied(lane=lane.id, reply=response.reply, usage=response.usage, seconds=seconds)
+    )
+    return None
 
 
 async def _perform(runtime: Runtime, lane: LaneState) -> ops.Ended | None:

@@ -1,7 +1,7 @@
 """The bytes behind a tree's entries."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +25,8 @@ class Contents:
         self._recipes: dict[str, Change] = {}
         self._cache = OrderedDict[str, bytes]()
         self._cached_bytes = 0
+        self.learn_more: Callable[[], None] | None = None
+        """For a reader that has skipped edits. Called once, when one turns out to be needed."""
 
     def learn(self, changes: Iterable[Change]) -> None:
         """Take note of logged edits, so that their results can be rebuilt when someone asks."""
@@ -41,6 +43,12 @@ class Contents:
         source: str | None = oid
         content: bytes | None = b""
         while source and (content := self._stored(source)) is None:
+            if source not in self._recipes and (learn_more := self.learn_more):
+                self.learn_more = None
+                # From the start, so that the first recipe for each content wins here too.
+                self._recipes.clear()
+                learn_more()
+                return self.read(oid)
             if source in edits or source not in self._recipes:
                 raise CorruptLog(
                     f"The content {source} is missing from git's objects and the session's blobs."

@@ -7,6 +7,10 @@ from lanes.tree import Tree
 from oplog import Change, History, Net, Op, Prompt, Reply, ToolCall, ToolResult, Usage, ops
 
 
+def summarised(summary: str) -> History:
+    return History().then(Prompt(text=f"Notes on the conversation so far, which they replace:\n\n{summary}"))
+
+
 @dataclass(eq=False, kw_only=True)
 class LaneState:
     id: str
@@ -20,6 +24,16 @@ class LaneState:
     """Calls of the latest reply that have no result yet."""
     answer: str = ""
     ending: ops.Ended | None = None
+
+    assignment: str = ""
+    """The prompt that set its current task, which outlives any compaction."""
+    inherited: History | None = None
+    """The part of its history that its siblings share."""
+    only_inherits: bool = False
+    """It has had no reply of its own, after a history that it has not yet compacted."""
+    compactable: bool = False
+    reported_tokens: int = 0
+    overflowed_at: int | None = None
 
     inbox: tuple[str, ...] = ()
     """What the user has said to it, and it has yet to hear."""
@@ -50,6 +64,8 @@ class LaneState:
                 self.idle_turns += 1
                 self.seconds += op.seconds
                 self.usages.append(op.usage)
+                self.reported_tokens = op.usage.input + op.usage.output
+                self.compactable, self.only_inherits = True, False
             case ops.Performed(result=result):
                 call, self.pending = self.pending[0], self.pending[1:]
                 self.history = self.history.then(result)
@@ -63,6 +79,12 @@ class LaneState:
                 self.say(op.text)
                 if op.cause == "user":
                     self.inbox, self.idle_turns = self.inbox[1:], 0
+            case ops.Faulted():
+                self.usages.append(op.usage)
+            case ops.Compacted():
+                self.usages.append(op.usage)
+                if op.of == "history":
+                    self.start_over(summarised(op.summary), op)
             case ops.Began():
                 self.command_in_doubt = True
             case ops.Ended():
@@ -77,13 +99,32 @@ class LaneState:
         self.abandon_calls()
         self.history = self.history.then(Prompt(text=text))
 
+    def answered_part(self) -> History:
+        """The history without the prompts at its end, which the model has yet to act on."""
+        node = self.history
+        while node.earlier and isinstance(node.last, Prompt) and node is not self.inherited:
+            node = node.earlier
+        return node
+
+    def start_over(self, summary: History, op: ops.Compacted) -> None:
+        unanswered = self.history.messages()[len(self.answered_part().messages()) :]
+        assignment = Prompt(text=self.assignment)
+        self.history = summary
+        for prompt in (
+            unanswered if assignment in unanswered or not self.assignment else [assignment, *unanswered]
+        ):
+            self.history = self.history.then(prompt)
+        self.inherited = summary if op.of == "inherited" else None
+        # An inherited summary may itself be too much for this lane's model.
+        self.compactable, self.only_inherits, self.reported_tokens = op.of == "inherited", False, 0
+        self.overflowed_at = op.overflowed_at or self.overflowed_at
+
     def abandon_calls(self) -> None:
-        """Providers refuse a call without its result, so either drop the reply or answer the rest."""
-        if self.pending and isinstance(self.history.last, Reply):
-            self.history = self.before_reply
-        else:
-            for call in self.pending:
-                self.history = self.history.then(ToolResult(call=call.id, text="Not run.", error=True))
+        """Providers refuse a call without its result."""
+        for call in self.pending:
+            self.history = self.history.then(
+                ToolResult(call=call.id, text="Stopped before it had a result.", error=True)
+            )
         self.pending = ()
 
     def reopen(self) -> None:

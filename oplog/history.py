@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from oplog.messages import Message
+from oplog.messages import Message, Reply
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False, weakref_slot=True)
@@ -14,6 +14,16 @@ class History:
 
     def then(self, message: Message) -> "History":
         return History(self, message)
+
+    def without_reasoning(self) -> "History":
+        """Providers sign reasoning together with all that precedes it, and refuse it after any other prefix."""
+        history = History()
+        for message in self.messages():
+            unsigned = (
+                isinstance(message, Reply) and message.native and message.model_copy(update={"native": None})
+            )
+            history = history.then(unsigned or message)
+        return history
 
     def messages(self) -> list[Message]:
         messages = []

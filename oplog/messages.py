@@ -21,7 +21,7 @@ def total(usages: list[Usage]) -> Usage:
         input=sum(usage.input for usage in usages),
         cached=sum(usage.cached for usage in usages),
         output=sum(usage.output for usage in usages),
-        usd=sum(filter(None, prices)) if prices and None not in prices else None,
+        usd=round(sum(filter(None, prices)), 8) if prices and None not in prices else None,
     )
 
 

@@ -64,8 +64,10 @@ class Started(BaseOp):
     """A plan that stands in for the parent's model."""
     plan_file: OsText | None = None
     """Where a `plan` job is to put its result."""
+    goes_on: bool = False
+    """It takes over from a job that was not delivered."""
     changes: tuple[Change, ...] = ()
-    """Work that the job before left unapplied."""
+    """That job's merged work."""
 
 
 class Prompted(BaseOp):
@@ -79,6 +81,8 @@ class Replied(BaseOp):
     reply: Reply
     usage: Usage
     seconds: float = 0
+    output_max: int | None = None
+    """The request's output limit, where the budget had shrunk it."""
 
 
 class Performed(BaseOp):
@@ -91,6 +95,16 @@ class Performed(BaseOp):
     status: int | None = None
     """A command's exit status."""
     seconds: float = 0
+
+
+class Compacted(BaseOp):
+    kind: Literal["compacted"] = "compacted"
+    of: Literal["history", "fork", "inherited"] = "history"
+    """The lane's own history; the one that its lanes fork from; or, in such a lane, the use of that summary."""
+    summary: Text = ""
+    usage: Usage = Usage()
+    overflowed_at: int | None = None
+    """The estimated size of a request that the server refused as too long."""
 
 
 class Ran(BaseOp):
@@ -231,15 +245,28 @@ class Branched(Aside):
     say: Text | None = None
 
 
-class Retried(Aside):
-    kind: Literal["retried"] = "retried"
+class Steered(Aside):
+    """The user has reached a lane from outside: with `text` for it to hear or, without any, to stop it."""
+
+    kind: Literal["steered"] = "steered"
+    request: str
+    text: Text | None = None
+
+
+class Faulted(Aside):
+    kind: Literal["faulted"] = "faulted"
     fault: Text
-    wait_s: float
+    usage: Usage
+    """What the attempt cost."""
+    wait_s: float | None = None
+    """Until the next attempt, if there is to be one."""
 
 
 class Paused(Aside):
     kind: Literal["paused"] = "paused"
     reason: Text
+    remedy: str = ""
+    """The options with which a replay can go on."""
 
 
 class Resumed(Aside):
@@ -253,6 +280,7 @@ Op = Annotated[
     | Prompted
     | Replied
     | Performed
+    | Compacted
     | Ran
     | Planned
     | Forked
@@ -264,8 +292,10 @@ Op = Annotated[
     | Finished
     | Began
     | Branched
-    | Retried
+    | Steered
+    | Faulted
     | Paused
     | Resumed,
     Field(discriminator="kind"),
 ]
+KINDS: tuple[str, ...] = tuple(op.model_fields["kind"].default for op in get_args(get_args(Op)[0]))

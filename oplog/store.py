@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from oplog.blobs import Blobs
 from oplog.disk import make_private_directory, writing_to
 from oplog.errors import CorruptLog, UserError
+from oplog.frames import ENVELOPE
 from oplog.ids import session_id
 from oplog.ops import Branched, Op
 from oplog.reader import Reader
@@ -129,16 +130,18 @@ class Store:
             return sessions[0]
         return only([name for name in sessions if name.startswith(prefix)], "session", prefix, sessions)
 
+    def op_ids(self, session: str) -> Iterator[str]:
+        """Without verifying the log, so that the ops of a damaged one can still be named."""
+        with self.log_path(session).open("rb") as log:
+            yield from (found["id"].decode() for found in filter(None, map(ENVELOPE.match, log)))
+
     def find_op(self, prefix: str) -> tuple[str, str | None]:
         """The session and the op whose ID begins so. A session's own ID names no op."""
-        start = re.compile(rb'\{(?:"format":\d+,)?"seq":\d+,"id":"(%b\w*)"' % re.escape(os.fsencode(prefix)))
         found: dict[str, tuple[str, str | None]] = {}
         for session in self.sessions():
             if session.startswith(prefix):
                 found[session] = (session, None)
-            with self.log_path(session).open("rb") as log:
-                for match in filter(None, map(start.match, log)):
-                    found[match[1].decode()] = (session, match[1].decode())
+            found |= {op: (session, op) for op in self.op_ids(session) if op.startswith(prefix)}
         if not found:
             raise UserError(
                 f"No op or session has an ID that begins with {prefix!r}.", hint="See `pi sessions`."

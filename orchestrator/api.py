@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from oplog import UserError
-from orchestrator import apply, config, forks, jobs, plan_files, settle
+from orchestrator import apply, config, control, forks, jobs, plan_files, settle
 from orchestrator.branch import build_branch
 from orchestrator.conduct import conduct, resolve, resume
-from orchestrator.ladder import take
 from orchestrator.observer import Observer
 from orchestrator.plan import plan_each
 from orchestrator.record import Project, Record
@@ -107,16 +106,15 @@ class Pi:
     async def resolve(
         self,
         lane: str,
-        how: Literal["ours", "theirs"] | Callable[[str, bytes], bytes],
+        how: settle.How,
         session: str | None = None,
     ) -> Result:
         """Settle a `conflicted` lane, and carry its session on.
 
         `how` is the side to take, or a function from a path and its text with markers to the settled text.
         """
-        choose = partial(take, side=how) if isinstance(how, str) else settle.editing(how)
         with open_session(self.project.read(session), self._observer) as opened:
-            await resolve(opened, lane, choose, self._overrides)
+            await resolve(opened, lane, how, self._overrides)
         return Result.of(opened.log)
 
     async def verify(self, op: str | None = None) -> Verdict:
@@ -153,6 +151,15 @@ class Pi:
     async def branch(self, name: str, session: str | None = None) -> int:
         """Take what has merged as a new branch on HEAD, and return its number of commits."""
         return await build_branch(self.project.read(session), name)
+
+    async def steer(self, lane: str, text: str, session: str | None = None) -> None:
+        """Tell a lane `text` before its next turn, whichever process runs it."""
+        record = self.project.read(session)
+        await control.send(record, record.find_lane(lane), text)
+
+    async def stop(self, lane: str, session: str | None = None) -> None:
+        record = self.project.read(session)
+        await control.send(record, record.find_lane(lane), None)
 
     def result(self, session: str | None = None) -> Result:
         """How a session stands, whether or not it is still running."""

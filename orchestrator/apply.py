@@ -77,6 +77,11 @@ async def _move(
         writes = await _merge(
             session, current, steps, None if undo else Tree(job.base).apply(job.delivered.changes())
         )
+        if undo and not writes and any(steps):
+            raise UserError(
+                "Your files do not hold that change, so there is nothing to take back.",
+                hint="Are you on its branch?",
+            )
         # The user's own versions may be in a commit that nothing pins, and an undo will need them.
         theirs = {each.before.oid for each in writes if each.before} - {
             each.before.oid for each in changes if each.before

@@ -1,5 +1,6 @@
 """Checks: the evidence that a tree works."""
 
+import math
 from collections.abc import Callable
 
 import trio
@@ -80,9 +81,16 @@ class Checks:
         if baseline is not None and host.tree.id == job.started.base.id:
             await baseline.wait()
         checked = await self._run(host, check, on_output=self._observer.on_check_output)
-        if baseline is not None:
-            await baseline.wait()
+        # Only a failure needs the comparison, and what was fixed may have been a hang.
+        with trio.move_on_after(checked.seconds + 1 if checked.status == 0 else math.inf):
+            if baseline is not None:
+                await baseline.wait()
         return checked
+
+    def is_repairable(self, lane: Lane, checked: ops.Checked) -> bool:
+        """No edit mends a command that bash could not find or run, on the base either."""
+        old = lane.checks.get((checked.command, self._state.job.started.base.id))
+        return checked.status != 0 and not (old and old.status == checked.status and old.status in (126, 127))
 
     def blame(self, lane: Lane, checked: ops.Checked) -> str:
         """What else whoever repairs a failure should know of it."""

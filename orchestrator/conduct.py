@@ -1,7 +1,7 @@
 """A job's life in this process: from its first op, or wherever it was cut off, to its delivery."""
 
 import errno
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ from lanes.models import Model, open_models
 from lanes.workspace import Workspace, open_workspace
 from oplog import PiError, Plan, Settings, StorageError, UserError, ops
 from oplog.words import listed
-from orchestrator import apply, config, plan_files, settle
+from orchestrator import apply, config, control, plan_files, settle
 from orchestrator.engine import run_job
 from orchestrator.equipment import equip
 from orchestrator.jobs import require_model
@@ -24,8 +24,9 @@ from orchestrator.state import Lane
 class World:
     """What a job reaches out to. Another back end, or a simulation, replaces these and nothing else."""
 
-    open_models: Callable[[], AbstractAsyncContextManager[Model]] = open_models
+    open_models: Callable[[Settings], AbstractAsyncContextManager[Model]] = open_models
     open_workspace: Callable[..., AbstractAsyncContextManager[Workspace]] = open_workspace
+    listen: Callable[[Session], Awaitable[None]] = control.listen
 
 
 REAL = World()
@@ -72,7 +73,7 @@ async def resume(session: Session, overrides: Mapping[str, Any], world: World = 
     await conduct(session, world)
 
 
-async def resolve(session: Session, name: str, choose: settle.Choice, overrides: Mapping[str, Any]) -> None:
+async def resolve(session: Session, name: str, how: settle.How, overrides: Mapping[str, Any]) -> None:
     """Settle a lane's conflict as the user says. The lanes that it held up run, and the job goes on."""
     state, lane = session.state, session.log.find_lane(name)
     if not state.job.finished or state.applying:
@@ -84,8 +85,8 @@ async def resolve(session: Session, name: str, choose: settle.Choice, overrides:
             f"Lane {lane.name} is not one of the parent's own.", hint="Use `pi replay OP --fork` on it."
         )
     session.learn_secrets(state.job.base)
-    async with open_models() as models, _workspace(session, REAL) as workspace:
-        await settle.by_user(equip(session, models, workspace), lane, choose)
+    async with open_models(state.job.settings) as models, _workspace(session, REAL) as workspace:
+        await settle.by_user(equip(session, models, workspace), lane, how)
     _log_resumption(session, config.amend(state.job.settings, overrides))
     if retry := _retry_round(session, lambda lane: lane.status == "skipped"):
         session.record(retry)
@@ -105,7 +106,10 @@ def _retry_round(session: Session, wanted: Callable[[Lane], bool]) -> ops.Planne
     }
 
     def held_up(lane: Lane) -> bool:
-        return any(name not in lanes and not parent.children[name].succeeded for name in lane.spec.after)
+        return any(
+            name not in lanes and name in parent.children and not parent.children[name].succeeded
+            for name in lane.spec.after
+        )
 
     while blocked := [lane for lane in lanes.values() if held_up(lane)]:
         lanes = {name: lane for name, lane in lanes.items() if lane not in blocked}
@@ -122,11 +126,21 @@ def _workspace(session: Session, world: World) -> AbstractAsyncContextManager[Wo
 
 async def _run(session: Session, world: World) -> None:
     parent = session.state.parent
-    async with world.open_models() as models, _workspace(session, world) as workspace:
+    async with (
+        world.open_models(session.state.job.settings) as models,
+        _workspace(session, world) as workspace,
+        trio.open_nursery() as nursery,
+    ):
+        nursery.start_soon(world.listen, session)
         pause = await run_job(session, models, workspace)
+        nursery.cancel_scope.cancel()
     if pause and pause.misconfigured:
         raise UserError(pause.reason)
-    session.record(ops.Paused(lane=parent.id, reason=pause.reason) if pause else await _deliver(session))
+    session.record(
+        ops.Paused(lane=parent.id, reason=pause.reason, remedy=pause.remedy)
+        if pause
+        else await _deliver(session)
+    )
 
 
 async def _deliver(session: Session) -> ops.Finished:

@@ -9,10 +9,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oplog import Sandbox, Settings, UserError
+from oplog import Sandbox, Settings, UserError, Value
+from oplog.providers import ModelSpec, Price, ProviderSpec, Tuning
 from orchestrator import trust
 
 FILE_NAME = "config.toml"
+_TABLES: dict[str, type[Value]] = {
+    "sandbox": Sandbox,
+    "request": Tuning,
+    "providers": ProviderSpec,
+    "models": ModelSpec,
+    "price": Price,
+}
 
 
 def load(root: Path, overrides: Mapping[str, Any], notify: Callable[[str], None]) -> Settings:
@@ -43,11 +51,13 @@ def amend(settings: Settings, values: Mapping[str, Any], source: str = "Settings
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] != "extra_forbidden":
         raise UserError(f"{source}: {key} is {fault['input']!r}. {fault['msg']}.", hint="Correct the value.")
-    valid = [*Settings.model_fields, *(f"sandbox.{name}" for name in Sandbox.model_fields)]
-    raise UserError(
-        f"{source}: there is no setting {key!r}.",
-        hint=f"The nearest is {get_close_matches(key, valid, 1, 0)[0]!r}.",
-    )
+    section = "".join(f"{part}." for part in fault["loc"][:-1])
+    table = next((_TABLES[str(part)] for part in reversed(fault["loc"][:-1]) if part in _TABLES), Settings)
+    # A key may also be in the wrong table.
+    valid = [*(section + name for name in table.model_fields), *Settings.model_fields]
+    valid += (f"{name}.{field}" for name in ("sandbox", "request") for field in _TABLES[name].model_fields)
+    hint = f"The nearest is {get_close_matches(key, valid, 1, 0)[0]!r}."
+    raise UserError(f"{source}: there is no setting {key!r}.", hint=hint)
 
 
 def _with_file(settings: Settings, path: Path) -> Settings:

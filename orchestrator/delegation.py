@@ -5,13 +5,13 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt
 
 from lanes.diff import patch
-from lanes.models import check_model
 from lanes.redaction import Redactor
 from lanes.tools import Arguments, Refusal
 from lanes.tools.paging import page
 from lanes.tools.tool import Signature
-from oplog import LaneSpec, Plan, UserError
+from oplog import LaneSpec, Plan, Settings, UserError
 from oplog.words import listed
+from orchestrator.budget import check_affordable
 from orchestrator.plan import Graph
 from orchestrator.record import Record
 from orchestrator.state import Lane
@@ -36,12 +36,12 @@ class Fanout(Arguments):
     brief: str | None = Field(None, description="What every lane must know")
     check: str | None = Field(None, description="Command that must pass on the combined result")
 
-    def plan(self, host: Lane) -> Plan:
+    def plan(self, host: Lane, settings: Settings) -> Plan:
         """Validated, so that nothing is spent on a plan that cannot finish."""
         specs = tuple(LaneSpec(**lane.model_dump(exclude_none=True)) for lane in self.lanes)
         plan = Plan(lanes=specs, brief=self.brief or "", check=self.check or None)
         try:
-            validate(plan, host.children)
+            validate(plan, host.children, settings)
         except UserError as error:
             raise Refusal(f"No lane was started. {error.message} {error.hint}".strip()) from None
         return plan
@@ -75,10 +75,10 @@ class Inspect(Arguments):
         return page(text or "[Nothing.]", self.offset, size=INSPECT_CHARACTERS_MAX)
 
 
-def validate(plan: Plan, children: dict[str, Lane]) -> None:
+def validate(plan: Plan, children: dict[str, Lane], settings: Settings) -> None:
     Graph(plan, known=children)
     for model in {spec.model for spec in plan.lanes if spec.model and not spec.run}:
-        check_model(model)
+        check_affordable(model, settings)
     # The graph drops edges to earlier rounds, whose work is already in the tree. It has to be.
     again = {spec.name for spec in plan.lanes}
     for spec in plan.lanes:

@@ -1,6 +1,6 @@
 """Carrying a job from wherever its log stands to its end. A new run is a replay of a nearly empty log."""
 
-from dataclasses import dataclass
+from functools import partial
 
 import trio
 
@@ -14,9 +14,11 @@ from lanes.workspace import Command, Workspace
 from oplog import LaneSpec, Plan, UserError, ops
 from orchestrator import prompts, settle
 from orchestrator.checks import Checks, script_for
+from orchestrator.compaction import Compactor
 from orchestrator.delegation import FANOUT, INSPECT, Fanout, Inspect
 from orchestrator.equipment import equip
-from orchestrator.gate import Gate
+from orchestrator.estimate import estimate
+from orchestrator.gate import Gate, Pause
 from orchestrator.schedule import RoundRunner
 from orchestrator.session import Session
 from orchestrator.state import Lane
@@ -27,17 +29,10 @@ FAILED_CHECKS_MAX = 5
 """Of the combined tree, in a row. After that, the parent gets no more lanes."""
 
 
-@dataclass(frozen=True)
-class Pause:
-    reason: str
-    misconfigured: bool = False
-
-
 async def run_job(session: Session, models: Model, workspace: Workspace) -> Pause | None:
     """Until the parent has ended, or the job has to pause."""
     async with trio.open_nursery() as nursery:
         engine = _Engine(session, models, workspace, nursery)
-        nursery.start_soon(engine.watch_gate)
         if session.state.parent.ending is None:
             session.record(await engine.work_as_parent(session.state.parent))
         nursery.cancel_scope.cancel()
@@ -52,18 +47,12 @@ class _Engine:
         self._job = session.state.job
         self._settings = self._job.settings
         self._scope = nursery.cancel_scope
-        self._gate = Gate(models)
+        self._gate = Gate(session, models, self._pause)
         self._slots = trio.CapacityLimiter(self._settings.jobs)
         delegation = (Tool(FANOUT, self._fanout), Tool(INSPECT, self._inspect))
         self._runtime = equip(session, self._gate, workspace, delegation)
+        self._compactor = Compactor(self._runtime)
         self._checks = Checks(session, self._runtime, nursery)
-
-    async def watch_gate(self) -> None:
-        await self._gate.quiet.wait()
-        assert self._gate.closed_by
-        await self._pause_for(
-            Pause(self._gate.closed_by.detail, self._gate.closed_by.cause == "unauthorized")
-        )
 
     async def work_as_parent(self, parent: Lane) -> ops.Ended:
         if parent.round is None:
@@ -83,21 +72,21 @@ class _Engine:
             self._session.record(ops.Planned(lane=parent.id, plan=plan, cause="repair"))
 
     async def _work_as_lane(self, lane: Lane) -> ops.Ended:
-        ending = await (
+        return await (
             self._run_command(lane, lane.spec.run) if lane.spec.run else self._work_until_checked(lane)
         )
-        await self._gate.release(lane.id)
-        await self._runtime.workspace.release(lane.id)
-        return ending
 
     async def _work_until_checked(self, lane: Lane) -> ops.Ended:
-        model = lane.spec.model or self._settings.model
-        assert model
-        while (ending := await agent.work(self._runtime, lane, model)).reason == "answered":
+        model = lane.model(self._settings)
+        mind = agent.Mind(
+            model, self._gate.facts(model).window, partial(self._compactor.compact, lane, model)
+        )
+        while (ending := await agent.work(self._runtime, lane, mind)).reason == "answered":
             await settle.by_host(self._runtime, lane)
-            if (failure := await self._failure_to_repair(lane)) is None:
+            if failure := await self._failure_to_repair(lane):
+                self._session.record(ops.Prompted(lane=lane.id, cause="check", text=failure))
+            elif not lane.inbox:
                 return await self._ending_by_check(lane)
-            self._session.record(ops.Prompted(lane=lane.id, cause="check", text=failure))
         return ending
 
     async def _run_command(self, lane: Lane, template: str) -> ops.Ended:
@@ -119,12 +108,8 @@ class _Engine:
     async def _failure_to_repair(self, lane: Lane) -> str | None:
         """A failed check goes back a bounded number of times, and only while that makes a difference."""
         checked = await self._checks.of(lane)
-        if (
-            checked is None
-            or checked.status == 0
-            or lane.repairs >= REPAIRS_MAX
-            or lane.repairing is lane.tree
-        ):
+        exhausted = lane.repairs >= REPAIRS_MAX or lane.repairing is lane.tree
+        if checked is None or exhausted or not self._checks.is_repairable(lane, checked):
             return None
         return prompts.check_failed(checked, self._checks.blame(lane, checked))
 
@@ -138,11 +123,15 @@ class _Engine:
     async def _run_round(self, host: Lane) -> str:
         round = host.round
         assert round
-        unbegun = round.needs_confirmation and not any(lane.part.placed for lane in round.lanes.values())
-        if unbegun and not await self._session.observer.confirm_plan(digest.of_plan(round, self._job.check)):
-            await self._pause_for(Pause("The plan was not confirmed."))
+        if round.needs_confirmation and not any(lane.part.placed for lane in round.lanes.values()):
+            cost = estimate(round, self._state.preamble, self._settings, self._gate)
+            if not await self._session.observer.confirm_plan(
+                f"{digest.of_plan(round, self._job.check)}\n{cost}"
+            ):
+                self._pause(Pause("The plan was not confirmed."))
+                await trio.sleep_forever()
         self._checks.begin_baseline()
-        await RoundRunner(self._runtime, host, self._slots, self._work_as_lane).run()
+        await RoundRunner(self._session, self._runtime, host, self._slots, self._work_as_lane).run()
         checked = await self._checks.combined(host)
         blame = self._checks.blame(host, checked) if checked and checked.status != 0 else ""
         return digest.of_round(list(round.lanes.values()), checked, blame)
@@ -157,7 +146,7 @@ class _Engine:
                     "The check has failed too often for more lanes. Answer with what is still wrong."
                 )
             await settle.by_host(self._runtime, host)
-            plan = arguments.plan(host)
+            plan = arguments.plan(host, self._settings)
             if self._job.started.job == "plan":
                 return ops.Ended(lane=host.id, reason="planned", plan=plan)
             self._session.record(ops.Planned(lane=host.id, plan=plan))
@@ -174,15 +163,14 @@ class _Engine:
     async def _inspect(self, _: Runtime, caller: LaneState, arguments: Inspect) -> Outcome:
         return Outcome(arguments.look(self._session.log, self._state.lanes[caller.id], self._session.redact))
 
-    async def _pause_for(self, pause: Pause) -> None:
+    def _pause(self, pause: Pause) -> None:
         self.pause = self.pause or pause
         self._scope.cancel()
-        await trio.sleep_forever()
 
     def _has_model(self) -> bool:
         """A codemod needs none, but is repaired where there is one."""
         try:
-            check_model(self._settings.model or "")
+            check_model(self._settings.lane_model or self._settings.model or "", self._settings)
         except UserError:
             return False
         return True

@@ -18,10 +18,12 @@ _OWN_WORK = (
     ops.Prompted,
     ops.Replied,
     ops.Performed,
+    ops.Compacted,
+    ops.Steered,
     ops.Ran,
     ops.Checked,
     ops.Began,
-    ops.Retried,
+    ops.Faulted,
 )
 
 
@@ -78,7 +80,7 @@ def _before_it_closed(logged: list[Op], target: Op) -> int:
     through = target.seq
     for op in reversed(logged[: target.seq]):
         if op.lane == target.lane:
-            if not isinstance(op, _CLOSING):
+            if not (isinstance(op, _CLOSING) or (isinstance(op, ops.Steered) and op.text is None)):
                 break
             through = op.seq - 1
     return through
@@ -95,7 +97,10 @@ def _unaffected(record: Record, forked: Lane, later: list[Op]) -> dict[str, int]
             break
         if (lane := going.get(op.lane)) is None:
             continue
-        founded = all(lanes[name].part.offer for name in forked.host.round.locks.before(lane.name))
+        stop = isinstance(op, ops.Steered) and op.text is None
+        founded = not stop and all(
+            lanes[name].part.offer for name in forked.host.round.locks.before(lane.name)
+        )
         answered = isinstance(op, ops.Ended) and op.reason == "answered"
         if (
             founded

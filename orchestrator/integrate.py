@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lanes.merge.names import NameWatch
-
 from lanes.contents import Contents
 from lanes.merge.lines import count_markers
+from lanes.merge.names import NameWatch
 from lanes.merge.trees import Clash, merge_into
 from lanes.runtime import Runtime
 from lanes.tree import Tree
@@ -61,6 +60,8 @@ async def fork(runtime: Runtime, lane: Lane, start: Start) -> ops.Forked:
         said.append(prompts.assignment(lane.spec, lane.brief, again=bool(lane.usages)))
     elif lane.setback and lane.setback.reason in ("refused", "no progress", "stopped"):
         said.append(prompts.GO_ON)
+    elif lane.setback and lane.setback.reason == "skipped":
+        said.append(prompts.CAUGHT_UP)
     await _mark(runtime, carried)
     return ops.Forked(
         lane=lane.id,
@@ -88,11 +89,13 @@ async def land(runtime: Runtime, lane: Lane, names: NameWatch) -> ops.Merged | o
         [] if clashes or unsettled else names.clashes(reached.changes, lane.host.tree.apply(reached.changes))
     )
     conflicts = (*unsettled, *(clash.conflict for clash in clashes), *stale)
+    manual = any(rule_for(runtime, conflict.path) == "manual" for conflict in conflicts)
+    if outdated := _outdated(lane):
+        conflicts, stale = (*conflicts, *outdated), [*stale, *outdated]
     if not conflicts:
         by_lane: ops.Rung = "replay" if lane.spec.run else "lane"
         rungs = {**lane.rungs, **reached.rungs, **{each.path: by_lane for each in asked}}
         return ops.Merged(lane=lane.id, rung=highest(rungs), rungs=rungs, changes=reached.changes)
-    manual = any(rule_for(runtime, conflict.path) == "manual" for conflict in conflicts)
     if manual or not may_ask or not (lane.spec.run or all(clash.is_text for clash in clashes)):
         return ops.Merged(lane=lane.id, rung="conflicted", conflicts=conflicts)
     if lane.spec.run:
@@ -116,6 +119,19 @@ async def land(runtime: Runtime, lane: Lane, names: NameWatch) -> ops.Merged | o
 
 def highest(rungs: dict[str, ops.Rung]) -> ops.Rung:
     return max(rungs.values(), key=ops.RUNGS.index, default="git")
+
+
+def _outdated(lane: Lane) -> list[Conflict]:
+    """Where a lane that it comes after has had to redo its work since this one started from it."""
+    assert lane.host and lane.host.round
+    earlier = (lane.host.round.lanes.get(name) for name in lane.spec.after if lane.part.from_offers)
+    return [
+        Conflict(path=path, reason=f"lane {other.name} changed it again after this lane had started from it")
+        for other in earlier
+        if other and other.part.merge
+        for path, rung in other.part.merge.rungs.items()
+        if other.part.moves or (lane.spec.run and rung == "rule")
+    ]
 
 
 def _unsettled(lane: Lane, contents: Contents) -> list[Conflict]:

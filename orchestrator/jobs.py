@@ -13,7 +13,6 @@ from lanes.disk import FILE_BYTES_MAX
 from lanes.git.snapshot import Scan, scan
 from lanes.globs import Globs
 from lanes.merge.trees import merge_into
-from lanes.models import check_model
 from lanes.secrets import SecretFiles
 from lanes.tools import BASIC_TOOLS
 from lanes.tree import Tree
@@ -21,6 +20,7 @@ from lanes.workspace import describe
 from oplog import Change, Plan, Preamble, Sandbox, Settings, UserError, ops
 from oplog.words import counted, listed
 from orchestrator import plan_files, prompts, worktree
+from orchestrator.budget import check_affordable
 from orchestrator.delegation import FANOUT, INSPECT, validate
 from orchestrator.observer import Observer
 from orchestrator.plan import repo_map
@@ -66,7 +66,7 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
         else None
     )
     if plan:
-        validate(plan, {})
+        validate(plan, {}, order.settings)
         if any(not spec.run and not spec.model for spec in plan.lanes):
             require_model(order.settings)
     base = found.pin(project.repository, project.store.blobs)
@@ -80,6 +80,11 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
                 f"Session {state.id} was cut off while applying.",
                 hint=f"Finish it with `pi replay {state.last_op}`.",
             )
+        undelivered = bool(state.jobs) and state.job.is_outstanding
+        if undelivered and not order.carry:
+            observer.on_notice(
+                f"This sets aside the unapplied work of the last job. `pi replay {state.last_op} --fork` recovers it."
+            )
         known = bool(state.jobs) and state.parent.history.last is not None
         map_ = None if known or plan else repo_map(tree)
         started = ops.Started(
@@ -92,7 +97,8 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
             prompt=None if plan else prompts.opening(order.job, order.goal, map_, project.repository.prefix),
             plan=plan,
             plan_file=plan_files.logged_name(project, order.plan_file) if order.job == "plan" else None,
-            changes=await _carried(session, found) if order.carry else (),
+            goes_on=order.carry and undelivered,
+            changes=await _carried(session, found) if order.carry and undelivered else (),
         )
         session.record(started)
         yield session
@@ -101,7 +107,8 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
 def require_model(settings: Settings) -> None:
     if not settings.model:
         raise UserError("No model is chosen.", hint="Pass --model PROVIDER/NAME, or set PI_MODEL.")
-    check_model(settings.model)
+    for model in filter(None, (settings.model, settings.lane_model, settings.fallback_model)):
+        check_affordable(model, settings)
 
 
 async def _look(project: Project, order: Order, observer: Observer) -> Scan:
@@ -127,7 +134,7 @@ async def _look(project: Project, order: Order, observer: Observer) -> Scan:
 async def _carried(session: Session, found: Scan) -> tuple[Change, ...]:
     """The history says that this work was done, so the new job's files must hold it."""
     state = session.state
-    if state.job.undone or not (unapplied := state.job.undelivered()):
+    if not (unapplied := state.job.undelivered()):
         return ()
     current = await worktree.with_ignored(
         session.project.repository.root, found.base, unapplied, session.contents

@@ -30,12 +30,15 @@ class Climb:
     open: list[Clash]
     rungs: dict[str, ops.Rung] = field(default_factory=dict)
 
-    async def settle(self, clash: Clash, rung: ops.Rung | None, files: Settlement, runtime: Runtime) -> None:
+    async def put(self, files: Settlement, runtime: Runtime) -> None:
         made = await runtime.contents.store(
             {path: (self.onto.get(path), file) for path, file in files.items()}
         )
         runtime.contents.learn(made)
         self.changes = (*(change for change in self.changes if change.path not in files), *made)
+
+    async def settle(self, clash: Clash, rung: ops.Rung | None, files: Settlement, runtime: Runtime) -> None:
+        await self.put(files, runtime)
         self.open.remove(clash)
         if rung:
             self.rungs[clash.path] = rung

@@ -36,6 +36,9 @@ _IF_INDIVISIBLE = {
 CONFLICT_CHARACTERS_MAX = 12_000
 STILL_MARKED = "You answered without settling this."
 NOT_MARKED = "Your change to it was left out. Make it again, in a way that fits."
+CAUGHT_UP = (
+    "Your files now hold the final work of the lanes before you. Check that yours still fits, then answer."
+)
 GO_ON = "You were stopped before you had finished. Go on with your task."
 
 

@@ -1,7 +1,9 @@
 """A project's sessions, read from their logs."""
 
 import gc
-from collections.abc import Iterator
+import os
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -13,6 +15,8 @@ from lanes.tree import Base
 from oplog import Change, Op, PiError, Snapshot, Store, UserError, ops
 from oplog.store import only
 from orchestrator.state import Lane, LaneStatus, SessionState
+
+FOLLOW_S = 0.1
 
 SessionStatus = Literal["running", "done", "incomplete", "paused", "crashed"]
 
@@ -31,7 +35,7 @@ def changes_in(op: Op) -> tuple[Change, ...]:
 
 
 @contextmanager
-def _without_collecting() -> Iterator[None]:
+def without_collecting() -> Iterator[None]:
     """A log is millions of objects that all stay. Searching them for cycles would triple the time to read it."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -54,16 +58,26 @@ class Project:
         self.repository = Repository.discover(self.directory)
         self.store = Store(self.repository.sessions_dir)
 
+    def name_of(self, path: Path) -> str:
+        """A path that the user typed, as the log has it."""
+        place = Path(os.path.normpath(self.directory / path))
+        place = place.parent.resolve() / place.name
+        if not place.is_relative_to(self.repository.root):
+            raise UserError(
+                f"{path} is outside the repository.", hint=f"Name a path in {self.repository.root}."
+            )
+        return str(place.relative_to(self.repository.root))
+
     def read(self, session: str | None = None) -> "Record":
         """The session whose ID begins with `session`, or the newest, as it stands now."""
         record = Record(self, self.store.find_session(session))
         record.catch_up()
         return record
 
-    def read_all(self) -> Iterator["Record"]:
+    def read_all(self, kind: "type[Record] | None" = None) -> Iterator["Record"]:
         """Newest first. A session that cannot be read whole comes as far as it can, with its `damage`."""
         for session in self.store.sessions():
-            record = Record(self, session)
+            record = (kind or Record)(self, session)
             try:
                 record.catch_up()
             except PiError as damage:
@@ -86,8 +100,15 @@ class Record:
     def catch_up(self) -> list[Op]:
         # Asked first: a session that ends between the two looks must not seem to have crashed.
         self.running = self.project.store.is_running(self.state.id)
-        with _without_collecting():
+        with without_collecting():
             return [self.fold(op) for op in self.project.store.with_origins(self.reader)]
+
+    def follow(self, until: Callable[[], bool] = lambda: False) -> Iterator[Op]:
+        """The ops as they are logged, for as long as the session runs."""
+        yield from self.catch_up()
+        while self.running and not until():
+            time.sleep(FOLLOW_S)
+            yield from self.catch_up()
 
     def fold(self, op: Op) -> Op:
         self.contents.learn(changes_in(op))

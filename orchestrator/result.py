@@ -1,13 +1,14 @@
 """What a job came to."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from oplog import Change, Usage
 from oplog.messages import total
 from orchestrator.record import Record, SessionStatus
 from orchestrator.state import Lane, LaneStatus
-from orchestrator.views.digest import trouble
+from orchestrator.views.digest import activity, trouble
 
 
 @dataclass(frozen=True)
@@ -24,22 +25,29 @@ class LaneResult:
     locks: tuple[str, ...]
     rung: str | None
     """The highest that its last merge needed."""
+    activity: str | None
+    """What it is doing, while it runs."""
+    idle_s: float | None
+    """Since its last op, while it runs."""
 
     @classmethod
     def of(cls, record: Record, lane: Lane) -> "LaneResult":
-        op = lane.log[-1].id if lane.log else lane.forked_at
-        host = lane.host.id if lane.host else ""
+        status = record.status_of(lane)
+        running = status == "running" and record.status == "running"
+        idle = datetime.now(UTC) - datetime.fromisoformat(lane.log[-1].at) if running else None
         return cls(
-            lane.id,
-            lane.name,
-            record.status_of(lane),
-            op,
-            lane.files(),
-            trouble(lane),
-            host,
-            total(lane.usages),
-            lane.spec.files,
-            lane.part.merge.rung if lane.part.merge else None,
+            id=lane.id,
+            name=lane.name,
+            status=status,
+            op=lane.log[-1].id if lane.log else lane.forked_at,
+            files=lane.files(),
+            detail=trouble(lane),
+            parent=lane.host.id if lane.host else "",
+            usage=total(lane.usages),
+            locks=lane.spec.files,
+            rung=lane.part.merge.rung if lane.part.merge else None,
+            activity=activity(lane) if running else None,
+            idle_s=None if idle is None else round(idle.total_seconds(), 1),
         )
 
 

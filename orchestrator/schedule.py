@@ -1,15 +1,17 @@
 """Running a round: lanes start when their predecessors have ended, and merge in plan order."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import trio
-from lanes.merge.names import NameWatch
 
+from lanes.merge.names import NameWatch
 from lanes.runtime import Runtime
 from oplog import ops
 from oplog.words import listed
 from orchestrator import integrate
 from orchestrator.integrate import Start
+from orchestrator.session import Session
 from orchestrator.state import Lane
 
 
@@ -18,6 +20,7 @@ class RoundRunner:
 
     def __init__(
         self,
+        session: Session,
         runtime: Runtime,
         host: Lane,
         slots: trio.CapacityLimiter,
@@ -26,7 +29,8 @@ class RoundRunner:
         assert host.round
         self._runtime = runtime
         self._host = host
-        self._record = runtime.journal.record
+        self._session = session
+        self._record = session.record
         self._round = round = host.round
         self._slots = slots
         self._work = work
@@ -44,12 +48,19 @@ class RoundRunner:
         task_status.started()
         # One that was cut off while resolving a conflict is the fold's to continue.
         if lane.ending is None and not lane.part.moves:
-            start = None if lane.part.placed else await self._await_start(lane)
-            # Expected failures come back as endings; raising would cancel the siblings.
-            self._record(start if isinstance(start, ops.Ended) else await self._take_turn(lane, start))
+            await self._take_turn(lane)
         self._ended[lane].set()
 
-    async def _take_turn(self, lane: Lane, start: Start | None) -> ops.Ended:
+    async def _take_turn(self, lane: Lane) -> None:
+        # Expected failures come back as endings; raising would cancel the siblings.
+        self._record(await self._session.unless_stopped(lane, partial(self._start_and_work, lane)))
+        await self._runtime.model.release(lane.id)
+        await self._runtime.workspace.release(lane.id)
+
+    async def _start_and_work(self, lane: Lane) -> ops.Ended:
+        start = None if lane.part.placed else await self._await_start(lane)
+        if isinstance(start, ops.Ended):
+            return start
         await self._slots.acquire_on_behalf_of(lane)
         try:
             if start:
@@ -95,7 +106,7 @@ class RoundRunner:
             await self._ended[lane].wait()
             while not lane.settled:
                 if lane.ending is None:
-                    self._record(await self._take_turn(lane, None))
+                    await self._take_turn(lane)
                 elif failed := [other for other in self._needed_by(lane) if not other.succeeded]:
                     self._record(_skipped(lane, failed))
                 else:

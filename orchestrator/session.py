@@ -1,7 +1,9 @@
 """A session that this process is writing."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+
+import trio
 
 from lanes.redaction import Redactor, known_secrets
 from lanes.tree import Base
@@ -9,6 +11,7 @@ from oplog import Op, ops
 from oplog.writer import Writer, open_log_file
 from orchestrator.observer import Observer
 from orchestrator.record import Record
+from orchestrator.state import Lane
 
 
 class Session:
@@ -22,12 +25,25 @@ class Session:
         self.observer = observer
         self.redact = Redactor()
         self._writer = writer
+        self._stoppable: dict[str, trio.CancelScope] = {}
 
     def record(self, op: Op) -> None:
         op = self._writer.append(self._redacted(op), self.state.next_id(op))
         for each in self.project.store.with_origins([op]):
             self.log.fold(each)
+        if isinstance(op, ops.Steered) and op.text is None and op.lane in self._stoppable:
+            self._stoppable[op.lane].cancel()
         self.observer.on_op(self.log, op)
+
+    async def unless_stopped(self, lane: Lane, work: Callable[[], Awaitable[ops.Ended]]) -> ops.Ended:
+        """How `work` ends the lane, unless the user stops it first, or did before a crash."""
+        try:
+            with self._stoppable.setdefault(lane.id, trio.CancelScope()):
+                if not lane.part.told_to_stop:
+                    return await work()
+        finally:
+            del self._stoppable[lane.id]
+        return ops.Ended(lane=lane.id, reason="stopped", detail="The user stopped it.")
 
     def learn_secrets(self, base: Base) -> None:
         self.redact = Redactor(known_secrets(self.project.repository.root, base.files_under))
@@ -42,7 +58,7 @@ class Session:
                 return op.model_copy(update={"result": op.result.model_copy(update={"text": text})})
             case ops.Branched() if op.say:
                 return op.model_copy(update={"say": self.redact(op.say)})
-            case ops.Prompted():
+            case ops.Prompted() | ops.Steered() if op.text:
                 return op.model_copy(update={"text": self.redact(op.text)})
             case ops.Started() | ops.Forked() if op.prompt:
                 return op.model_copy(update={"prompt": self.redact(op.prompt)})

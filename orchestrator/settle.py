@@ -1,61 +1,96 @@
 """The last rung: a conflict that stands is settled by the parent, or by the user."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Literal
 
-from lanes.merge.lines import count_markers
+from lanes.merge.lines import count_markers, hunks
+from lanes.merge.names import NameWatch
 from lanes.merge.trees import Clash
 from lanes.runtime import Runtime
 from lanes.tree import File
-from oplog import UserError, ops
-from orchestrator.ladder import Settlement, climb
+from oplog import Conflict, UserError, ops
+from orchestrator.ladder import Climb, Settlement, climb, take
 from orchestrator.state import Lane
 
-Choice = Callable[[Clash], Settlement | None]
+Editor = Callable[[str, bytes], bytes]
+"""From a path and its text to the settled text. Where one side has no such file, empty means deleted."""
+How = Literal["ours", "theirs"] | Editor
 
 
 async def by_host(runtime: Runtime, host: Lane) -> None:
-    """A host that has itself changed every file of a lane's conflict has settled it. The rest of the lane lands."""
-    for lane in [lane for lane in host.children.values() if lane.status == "conflicted"]:
-        assert lane.part.merge
-        if all(conflict.path in lane.part.hosts_edits for conflict in lane.part.merge.conflicts):
-            await _land(runtime, lane, "parent", partial(_as_the_host_has_it, lane))
+    """A host that has itself rewritten every place of a lane's conflict has settled it. The rest of the lane lands."""
+    for lane in _conflicted(host):
+        if not lane.part.hosts_edits or lane.part.conflicted_with is None:
+            continue
+        before = {
+            place
+            for clash in (await climb(runtime, lane, lane.part.conflicted_with)).open
+            for place in _places(clash)
+        }
+        reached = await climb(runtime, lane, host.tree)
+        for clash in list(reached.open):
+            rewritten = clash.path in lane.part.hosts_edits and before.isdisjoint(_places(clash))
+            if rewritten and (files := take(clash, "ours")):
+                await reached.settle(clash, "parent", files, runtime)
+        if not reached.open and not _stale_names(runtime, host, reached):
+            _record(runtime, lane, reached, "parent")
 
 
-async def by_user(runtime: Runtime, lane: Lane, choose: Choice) -> None:
-    if lane.status != "conflicted":
+async def by_user(runtime: Runtime, lane: Lane, how: How) -> None:
+    if lane.status != "conflicted" or lane.host is None:
         raise UserError(f"Lane {lane.name} is {lane.status}, not conflicted.", hint="See `pi lanes list`.")
-    await _land(runtime, lane, "user", choose)
-
-
-def editing(edit: Callable[[str, bytes], bytes]) -> Choice:
-    """`edit` is given a path and its text with markers, and returns it settled. Empty means deleted."""
-
-    def choose(clash: Clash) -> Settlement:
-        if not clash.is_text:
-            raise UserError(
-                f"{clash.path} cannot be edited: {clash.reason}.", hint="Take a side with --ours or --theirs."
-            )
-        content = edit(clash.path, clash.marked().content)
-        if count_markers(content) > max(map(count_markers, clash.versions())):
-            raise UserError(
-                f"{clash.path} still has conflict markers.", hint="Run the command again, and remove them."
-            )
-        return {clash.path: File(clash.mode, content) if content or (clash.ours and clash.theirs) else None}
-
-    return choose
-
-
-async def _land(runtime: Runtime, lane: Lane, rung: ops.Rung, choose: Choice) -> None:
-    assert lane.host and lane.part.merge
-    reached = await climb(runtime, lane, lane.host.tree)
+    host, reached = lane.host, await climb(runtime, lane, lane.host.tree)
     for clash in list(reached.open):
-        if (files := choose(clash)) is None:
-            return
-        await reached.settle(clash, rung, files, runtime)
+        await reached.settle(
+            clash, "user", (take(clash, how) or {}) if isinstance(how, str) else _edited(clash, how), runtime
+        )
+    for path in sorted({each.path for each in _stale_names(runtime, host, reached)}) if callable(how) else ():
+        entry = host.tree.apply(reached.changes).get(path)
+        assert entry and callable(how)
+        await reached.put({path: File(entry.mode, how(path, runtime.contents.read(entry.oid)))}, runtime)
+    if how != "theirs" and (stale := _stale_names(runtime, host, reached)):
+        raise UserError(
+            stale[0].reason, hint="Mend that with --edit, or land the lane as it is with --theirs."
+        )
+    _record(runtime, lane, reached, "user")
+    # A lane that built on this one may have conflicted only for the lack of it.
+    for other in _conflicted(host):
+        reached = await climb(runtime, other, host.tree)
+        if not reached.open and not _stale_names(runtime, host, reached):
+            _record(runtime, other, reached, "user")
+
+
+def _conflicted(host: Lane) -> list[Lane]:
+    return [lane for lane in host.children.values() if lane.status == "conflicted"]
+
+
+def _places(clash: Clash) -> set[tuple[str, bytes]]:
+    """Our side of each conflict in the file."""
+    found = hunks(clash.marked().content) if clash.is_text and clash.ours and clash.theirs else []
+    return {(clash.path, ours) for ours, _, _ in found} or {(clash.path, clash.versions()[1])}
+
+
+def _edited(clash: Clash, edit: Editor) -> Settlement:
+    if not clash.is_text:
+        raise UserError(
+            f"{clash.path} cannot be edited: {clash.reason}.", hint="Take a side with --ours or --theirs."
+        )
+    content = edit(clash.path, clash.marked().content)
+    if count_markers(content) > max(map(count_markers, clash.versions())):
+        raise UserError(
+            f"{clash.path} still has conflict markers.", hint="Run the command again, and remove them."
+        )
+    return {clash.path: File(clash.mode, content) if content or (clash.ours and clash.theirs) else None}
+
+
+def _stale_names(runtime: Runtime, host: Lane, reached: Climb) -> list[Conflict]:
+    names = NameWatch(runtime.contents)
+    for _, merged in host.merges:
+        names.accept(merged.changes)
+    return names.clashes(reached.changes, host.tree.apply(reached.changes))
+
+
+def _record(runtime: Runtime, lane: Lane, reached: Climb, rung: ops.Rung) -> None:
+    assert lane.part.merge
     rungs = {**{conflict.path: rung for conflict in lane.part.merge.conflicts}, **reached.rungs}
     runtime.journal.record(ops.Merged(lane=lane.id, rung=rung, rungs=rungs, changes=reached.changes))
-
-
-def _as_the_host_has_it(lane: Lane, clash: Clash) -> Settlement | None:
-    return {} if clash.path in lane.part.hosts_edits else None

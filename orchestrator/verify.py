@@ -10,7 +10,7 @@ from lanes.runtime import Runtime
 from lanes.state import LaneState
 from lanes.tools import Outcome, perform
 from lanes.workspace import Command, open_workspace
-from oplog import Change, Op, ops
+from oplog import Change, Op, Settings, ops
 from oplog.settings import Regenerate
 from oplog.words import listed
 from oplog.writer import Writer
@@ -63,7 +63,7 @@ async def verify(project: Project, session_id: str) -> Verdict:
     session = Session(record, Writer(_Nowhere(), record.reader), _Consenting())
     runtime: Runtime | None = None
     with project.store.in_use():
-        async with open_models() as models, AsyncExitStack() as sitting:
+        async with open_models(Settings()) as models, AsyncExitStack() as sitting:
             for op in project.store.with_origins(record.reader):
                 if runtime and not isinstance(op, ops.Started):
                     await _compare(runtime, record.state.lanes[op.lane], op, verdict)

@@ -54,7 +54,7 @@ async def write_session(root: Path, lanes: int) -> Path:
     settings = Settings(model="openai-chat/scripted", jobs=256, apply=False)
     order = jobs.Order(job="fanout", goal="Edit.", settings=settings, plan=lambda *_: plan)
     async with jobs.begin(Project(root), order, Observer()) as session:
-        await conduct(session, World(open_models=lambda: nullcontext(Editor())))
+        await conduct(session, World(open_models=lambda _: nullcontext(Editor())))
     return session.log.reader.path
 
 

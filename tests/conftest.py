@@ -47,4 +47,5 @@ def model(monkeypatch):
     with serving(script) as url:
         monkeypatch.setenv("OPENAI_BASE_URL", url)
         monkeypatch.setenv("PI_MODEL", MODEL)
+        script.url = url
         yield script

@@ -7,6 +7,8 @@ import sys
 import threading
 from collections import defaultdict
 
+from orchestrator.demo.server import Fault
+
 MODEL = "openai-chat/scripted"
 PI = [sys.executable, "-m", "orchestrator"]
 
@@ -25,7 +27,7 @@ class Script:
         turns = self.turns.get(asked.lane, [])
         turn = turns[asked.turn] if asked.turn < len(turns) else "Done."
         turn = turn(asked) if callable(turn) else turn
-        return [turn] if isinstance(turn, dict) else turn
+        return [turn] if isinstance(turn, dict) else Fault(turn) if isinstance(turn, int) else turn
 
     def set(self, **turns):
         self.turns.update(turns)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import trio
 import trio.testing
 
+from lanes.context import SUMMARISE
 from lanes.models import Failure, Response
 from lanes.tree import File
 from lanes.workspace import Ran
@@ -113,11 +114,15 @@ class Outside:
         self.furthest[asking.name] = turn
         await trio.sleep(self.chance.expovariate(1))
         while "retry" in self.faults and self.chance.random() < 0.1:
-            request.on_retry("overloaded", 1)
+            await request.on_retry("overloaded", 1, Usage(input=self.chance.randint(0, 1)))
             await trio.sleep(1)
         for cause in ("quota", "unavailable"):
             if cause in self.faults and self.chance.random() < 0.04:
                 return Failure(cause, "A drawn fault.")
+        if request.history.last.text.endswith(SUMMARISE):
+            return Response(Reply(model=MODEL, text="Notes."), Usage(input=1))
+        if len(request.history.messages()) > 9:
+            return Failure("overflow", "Too long.")
         said = self._turn(asking, request.history)
         if isinstance(said, str):
             return Response(Reply(model=MODEL, text=said), Usage(input=1))
@@ -175,7 +180,7 @@ class Life:
     async def sit(self, seconds):
         """Run for that long, and then die without warning."""
         record = self.outside.record = self.read()
-        world = World(lambda: nullcontext(self.outside), lambda *_: nullcontext(self.outside))
+        world = World(lambda _: nullcontext(self.outside), lambda *_: nullcontext(self.outside), self.meddle)
 
         async def die():
             await trio.sleep(seconds)
@@ -202,6 +207,14 @@ class Life:
                     )
                     await conduct(session, world)
                 nursery.cancel_scope.cancel()
+
+    async def meddle(self, session):
+        while "meddling" in self.outside.faults:
+            await trio.sleep(self.chance.expovariate(0.3))
+            target = self.chance.choice(list(session.state.lanes.values()))
+            if target.host and not target.ending:
+                text = None if target.spec.run else self.chance.choice([None, "Mind the tests."])
+                session.record(ops.Steered(lane=target.id, request="drawn", text=text))
 
     async def live(self, deaths):
         while not (record := self.read()).state.jobs or not record.state.job.finished:
@@ -234,13 +247,13 @@ class Stage:
 
     async def _simulate(self, chance, honest_disk):
         script, sandbox = draw_script(chance), Sandbox(allow_network=chance.random() < 0.25)
-        faults = {fault for fault in ("retry", "quota", "unavailable") if chance.random() < 0.4}
+        faults = {fault for fault in ("retry", "quota", "unavailable", "meddling") if chance.random() < 0.4}
         settings = Settings(model=MODEL, apply=False, sandbox=sandbox)
         calm = await Life(self, chance, Outside(script, chance, ()), settings).live(deaths=0)
         settings = settings.model_copy(update={"jobs": chance.randint(1, 4)})
         life = Life(self, chance, Outside(script, chance, faults), settings, honest_disk)
         rough = await life.live(deaths=chance.randint(1, 4))
-        if "unavailable" in faults:
+        if faults & {"unavailable", "meddling"}:
             await life.sit(1e6)
             rough = life.read()
         elif not sandbox.reaches_outside:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import deliver, look, setup, upkeep, work
+from orchestrator.cli import deliver, lanes, look, setup, upkeep, work
 
 app = typer.Typer(
     help="A coding agent for jobs too big for one context window.",
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 for commands in (work, deliver, look, upkeep, setup):
     app.add_typer(commands.app)
+app.add_typer(lanes.app, name="lanes")
 
 
 def _show_version(asked: bool) -> None:

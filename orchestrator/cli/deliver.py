@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from orchestrator.cli.completion import lane_names
 from orchestrator.cli.options import JsonOption, SessionOption
 
 app = Typer()
@@ -56,7 +57,9 @@ def apply(
 
 @app.command()
 def undo(
-    lane: Annotated[str | None, Option(metavar="LANE", help="Only this lane's part.")] = None,
+    lane: Annotated[
+        str | None, Option(metavar="LANE", help="Only this lane's part.", autocompletion=lane_names)
+    ] = None,
     session: SessionOption = None,
     json: JsonOption = False,
 ) -> None:

@@ -8,10 +8,14 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from orchestrator.cli.completion import session_ids
+
 SessionOption = Annotated[
-    str | None, Option("--session", metavar="ID", help="The session. Default: the newest.")
+    str | None,
+    Option("--session", metavar="ID", help="The session. Default: the newest.", autocompletion=session_ids),
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
+FollowOption = Annotated[bool, Option("--follow", "-f", help="Go on as the session runs.")]
 YesOption = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
 ContinueOption = Annotated[bool, Option("--continue", "-c", help="Continue the newest session's history.")]
 
@@ -30,11 +34,25 @@ def _agent_options(
     ] = None,
     jobs: Annotated[int | None, Option(min=1, metavar="N", help="Lanes at once. Default: 16.")] = None,
     check: Annotated[str | None, Option(metavar="CMD", help="Must pass on the combined tree.")] = None,
+    budget: Annotated[float | None, Option(metavar="USD", help="The session's total. Default: 20.")] = None,
+    token_budget: Annotated[
+        int | None, Option(min=1, metavar="N", help="The session's total, in tokens.")
+    ] = None,
     no_apply: Annotated[bool, Option("--no-apply", help="Leave the result for `pi apply`.")] = False,
     yes: YesOption = False,
     json: JsonOption = False,
     protect: Annotated[list[str] | None, Option(metavar="GLOB", help="No agent may change these.")] = None,
     setup: Annotated[str | None, Option(metavar="CMD", help="Runs before a lane's first command.")] = None,
+    lane_model: Annotated[str | None, Option(metavar="PROVIDER/NAME", help="The model for lanes.")] = None,
+    fallback_model: Annotated[
+        str | None, Option(metavar="PROVIDER/NAME", help="Used while a model is down.")
+    ] = None,
+    effort: Annotated[
+        str | None, Option(metavar="LEVEL", help="Reasoning effort, such as low or high.")
+    ] = None,
+    max_output: Annotated[int | None, Option(min=1, metavar="N", help="Tokens in one reply.")] = None,
+    temperature: Annotated[float | None, Option(min=0, metavar="T", help="Sent only when given.")] = None,
+    request_timeout: Annotated[float | None, Option(metavar="SECONDS", help="For a silent stream.")] = None,
     depth: Annotated[int | None, Option(min=0, metavar="N", help="Levels of lanes. Default: 1.")] = None,
     max_turns: Annotated[int | None, Option(min=1, metavar="N", help="For each lane. Default: 500.")] = None,
     deadline: Annotated[float | None, Option(metavar="SECONDS", help="For each lane. Default: 7200.")] = None,
@@ -71,6 +89,14 @@ def _agent_options(
     )
     settings = _given(
         model=model,
+        lane_model=lane_model,
+        fallback_model=fallback_model,
+        request=_given(
+            effort=effort, output_max=max_output, temperature=temperature, timeout_s=request_timeout
+        )
+        or None,
+        budget_usd=budget,
+        budget_tokens=token_budget,
         jobs=jobs,
         check=check,
         apply=False if no_apply else None,

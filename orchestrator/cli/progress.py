@@ -12,7 +12,7 @@ from oplog.words import counted
 from orchestrator.cli.terminal import say, spell
 from orchestrator.observer import Observer
 from orchestrator.record import Record
-from orchestrator.views import digest, listings, transcript
+from orchestrator.views import digest, transcript
 from orchestrator.views.text import one_line, safe, table
 
 if TYPE_CHECKING:
@@ -46,6 +46,8 @@ class Lines(Observer):
                 self.print(f"Session {record.state.id}")
             case ops.Replied() if lane.host is None and op.reply.calls:
                 self.print(f"{lane.name}: {transcript.tell(op).headline}")
+            case ops.Steered():
+                self.print(f"{lane.name}: {transcript.tell(op).headline}")
             case ops.Forked() if op.moved:
                 self.print(f"{lane.name}: moved {transcript.tell(op).headline}")
             case ops.Forked():
@@ -54,7 +56,9 @@ class Lines(Observer):
                 self.print(
                     f"{lane.name}: {lane.status}. {digest.trouble(lane) or counted(len(lane.files()), 'file')}"
                 )
-            case ops.Checked() | ops.Retried():
+            case ops.Faulted(wait_s=None) | ops.Compacted(of="inherited"):
+                pass
+            case ops.Checked() | ops.Faulted() | ops.Compacted():
                 if isinstance(op, ops.Checked) and lane.host is None and not op.baseline:
                     self.on_check_output(b"\n" * bool(self._partial_line))
                 self.print(f"{lane.name}: {op.kind} {transcript.tell(op).headline}")
@@ -152,7 +156,7 @@ class Board(Lines):
             (
                 f"▸ {lane.name}",
                 counted(len(lane.work.paths()), "file"),
-                one_line(self._streamed.get(lane.id) or listings.activity(lane), 80),
+                one_line(self._streamed.get(lane.id) or digest.activity(lane), 80),
             )
             for lane in running[: max(1, self._console.height - 4)]
         ]

@@ -6,6 +6,7 @@ from typing import Annotated, NoReturn
 
 from typer import Argument, Option, Typer
 
+from orchestrator.cli.completion import lane_names, op_ids
 from orchestrator.cli.options import AgentOptions, ContinueOption, SessionOption, with_agent_options
 
 app = Typer()
@@ -110,7 +111,8 @@ def run(
 def replay(
     options: AgentOptions,
     op: Annotated[
-        str | None, Argument(metavar="OP", help="Any op of it. Default: the newest unfinished.")
+        str | None,
+        Argument(metavar="OP", help="Any op of it. Default: the newest unfinished.", autocompletion=op_ids),
     ] = None,
     fork: Annotated[bool, Option("--fork", help="Start a new session from OP's history and files.")] = False,
     say: Annotated[str | None, Option(metavar="TEXT", help="With --fork: tell OP's lane this.")] = None,
@@ -136,7 +138,9 @@ def replay(
 @with_agent_options
 def resolve(
     options: AgentOptions,
-    lane: Annotated[str, Argument(metavar="LANE", help="A lane that is conflicted.")],
+    lane: Annotated[
+        str, Argument(metavar="LANE", help="A lane that is conflicted.", autocompletion=lane_names)
+    ],
     ours: Annotated[
         bool, Option("--ours", help="Where they conflict, keep what had already merged.")
     ] = False,

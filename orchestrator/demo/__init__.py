@@ -25,7 +25,16 @@ class Scenario(Value):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"model": "openai-chat/scripted", "check": None, "setup": None, "apply": True, "mode": None}
+        return {
+            "model": "openai-chat/scripted",
+            "lane_model": None,
+            "fallback_model": None,
+            "budget_usd": None,
+            "check": None,
+            "setup": None,
+            "apply": True,
+            "mode": None,
+        }
 
     def turn(self, asked: Asked) -> Turn:
         time.sleep(THINKING_S)

@@ -12,8 +12,15 @@ import orjson
 
 Call = Mapping[str, Any]
 """`{"tool": NAME, **arguments}`."""
-Turn = str | Sequence[Call] | int
-"""An answer, some tool calls, or an HTTP status to fail with."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    status: int
+    message: str = "A scripted fault."
+
+
+Turn = str | Sequence[Call] | Fault
 
 _ASSIGNMENT = re.compile(r"^You are now lane (\S+), not the planner", re.MULTILINE)
 
@@ -57,14 +64,16 @@ def serving(script: Callable[[Asked], Turn]) -> Iterator[str]:
             request = self.rfile.read(int(self.headers["Content-Length"]))
             asked = Asked.of(orjson.loads(request))
             turn = script(asked)
-            failing = isinstance(turn, int)
-            body = (
-                b'{"error": {"message": "A scripted fault."}}'
-                if isinstance(turn, int)
-                else _stream(asked, turn, len(request))
-            )
-            self.send_response(turn if isinstance(turn, int) else 200)
-            self.send_header("Content-Type", "application/json" if failing else "text/event-stream")
+            if isinstance(turn, Fault):
+                status, kind, body = (
+                    turn.status,
+                    "application/json",
+                    orjson.dumps({"error": {"message": turn.message}}),
+                )
+            else:
+                status, kind, body = 200, "text/event-stream", _stream(asked, turn, len(request))
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)

@@ -40,6 +40,12 @@ class Job:
     def needs_model(self) -> bool:
         return self.started.plan is None or not all(spec.run for spec in self.started.plan.lanes)
 
+    @property
+    def is_outstanding(self) -> bool:
+        """It has work that the user has neither taken nor turned down."""
+        open_lanes = not self.applies and not all(lane.succeeded for lane in self.lanes.values())
+        return not self.undone and (open_lanes or bool(self.undelivered()))
+
     def undelivered(self) -> tuple[Change, ...]:
         """What the parent's tree holds that the user's does not."""
         taken_back = (change.reversed() for change in self.delivered.changes())

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from lanes.state import LaneState
+from lanes.state import LaneState, summarised
 from lanes.tree import Tree
-from oplog import Change, Conflict, LaneSpec, Net, Op, Plan, ops
+from oplog import Change, Conflict, History, LaneSpec, Net, Op, Plan, Settings, ops
 
 if TYPE_CHECKING:
     from orchestrator.locks import Locks
@@ -38,6 +38,9 @@ class Part:
     """A lane's part in one round."""
 
     placed: bool = False
+    from_offers: bool = False
+    """It began with its predecessors' work as they had first offered it."""
+    told_to_stop: bool = False
     ran: ops.Ran | None = None
     offer: Offer | None = None
     """What it had when it first answered. Its dependants start from this, whenever they start."""
@@ -45,6 +48,7 @@ class Part:
     """How often it has been moved onto the fold, to resolve a conflict."""
     merge: ops.Merged | None = None
     tree_after_merge: Tree | None = None
+    conflicted_with: Tree | None = None
     hosts_edits: set[str] = field(default_factory=set)
     """What its host has changed since it conflicted."""
 
@@ -68,6 +72,7 @@ class Lane(LaneState):
     host: "Lane | None" = None
     depth: int = 0
     forked_at: str = ""
+    forked_from: History = field(default_factory=History)
     status: LaneStatus = "waiting"
     part: Part = field(default_factory=Part)
     log: list[Op] = field(default_factory=list)
@@ -113,6 +118,11 @@ class Lane(LaneState):
         """It ended before it could answer."""
         return self.ending is not None and self.ending.reason not in ("answered", "planned", "check failed")
 
+    def model(self, settings: Settings) -> str:
+        model = self.spec.model or (self.host and settings.lane_model) or settings.model
+        assert model
+        return model
+
     def all_work(self) -> list[Change]:
         return [change for changes in (*self.landed, self.work.changes()) for change in changes]
 
@@ -137,8 +147,16 @@ class Lane(LaneState):
             case ops.Ran():
                 self.part.ran = op
                 self.change(op.changes)
+            case ops.Compacted(of="fork") if self.round:
+                self.round.summary = summarised(op.summary)
+            case ops.Compacted(of="inherited") if self.host and self.host.round and self.host.round.summary:
+                self.start_over(self.host.round.summary, op)
             case ops.Checked():
                 self.checks[op.command, op.tree] = op
+            case ops.Steered() if op.text:
+                self.inbox += (op.text,)
+            case ops.Steered():
+                self.part.told_to_stop = self.ending is None
             case ops.Forked():
                 self._place(op)
             case ops.Ended():
@@ -155,6 +173,8 @@ class Lane(LaneState):
 
     def join_round(self) -> None:
         self.setback, self.status, self.part, self.checks = self.ending, "waiting", Part(), {}
+        # What it inherited in an earlier round is not this round's to summarise.
+        self.only_inherits &= self.setback is None
         self.reopen()
 
     def _as_offer(self) -> Offer:
@@ -166,13 +186,18 @@ class Lane(LaneState):
             before = self.resolving.before if self.resolving else self._as_offer()
             self.resolving = Resolving(op.conflicts, frozenset(() if op.moved else unmarked), before)
         if op.moved:
+            self.part.told_to_stop = False
             self.part.moves, self.part.ran = self.part.moves + 1, None
             self.reopen()
+        if not self.briefed:
+            self.assignment = op.prompt or ""
         self.start = self.tree = self._start_of(op).apply(op.inherited)
         self.work, self.status, self.part.placed, self.briefed = Net(), "running", True, True
+        self.part.from_offers = not (op.moved or op.landed)
         self.rungs.update(op.rungs)
         self.change(op.changes)
         if op.prompt:
+            self.round = None
             self.say(op.prompt)
 
     def _start_of(self, op: ops.Forked) -> Tree:
@@ -186,7 +211,18 @@ class Lane(LaneState):
 
     def _end(self, op: ops.Ended) -> None:
         # However an attempt to resolve ends, the fold has the last word.
-        self.status = "waiting" if self.part.moves else _STATUS_ON_ENDING.get(op.reason, "failed")
+        self.status = (
+            "waiting"
+            if self.part.moves and op.lane == self.id
+            else _STATUS_ON_ENDING.get(op.reason, "failed")
+        )
+        # Lanes of its own that were cut off with it.
+        for child in self.round.lanes.values() if self.round else ():
+            if not child.settled:
+                child._end(op)
+        if op.reason == "planned":
+            # The lanes of a written plan fork from before the call, as any others do.
+            self.history, self.pending = self.before_reply, ()
         if op.reason == "answered" and self.part.offer is None:
             self.part.offer = self._as_offer()
 
@@ -195,7 +231,7 @@ class Lane(LaneState):
         resolving, self.resolving, self.rungs = self.resolving, None, {}
         self.part.merge, self.part.hosts_edits = op, set()
         if op.conflicts:
-            self.status = "conflicted"
+            self.status, self.part.conflicted_with = "conflicted", self.host.tree
             if resolving:
                 before = resolving.before
                 self.start, self.tree, self.work = before.start, before.tree, Net(before.changes)
@@ -208,14 +244,21 @@ class Lane(LaneState):
         self.part.tree_after_merge = self.host.tree
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Round:
     """One fan-out."""
 
     plan: Plan
     tree: Tree
     lanes: dict[str, Lane]
+    history: History
     needs_confirmation: bool
+    summary: History | None = None
+    """What stands in for `history` in the lanes that it is too large for."""
+
+    @cached_property
+    def forks(self) -> int:
+        return sum(spec.context == "fork" and not spec.run for spec in self.plan.lanes)
 
     @cached_property
     def locks(self) -> "Locks":

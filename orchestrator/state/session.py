@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from lanes.tree import Base, Tree
-from oplog import History, LaneSpec, Op, Plan, Preamble, Settings, Snapshot, lane_id, op_id, ops
+from oplog import LaneSpec, Op, Plan, Preamble, Settings, Snapshot, lane_id, op_id, ops
 from orchestrator.state.job import Job
 from orchestrator.state.lane import Lane, Round
 
@@ -68,6 +68,7 @@ class SessionState:
                 job.paused = op
             case ops.Finished():
                 job.finished, job.paused, job.problem = op, None, op.problem
+                self._adopt_orphans()
             case ops.Resumed():
                 self._resume(op.settings or job.settings)
             case ops.Branched():
@@ -78,8 +79,9 @@ class SessionState:
 
     def _start(self, op: ops.Started) -> None:
         self.job = Job(op, self._open_base(op.base), op.settings)
+        if op.goes_on:
+            self._carry_over(self.jobs[-1], op)
         self.jobs.append(self.job)
-        self.preamble = op.preamble or self.preamble
         tree, spec = Tree(self.job.base), LaneSpec(name=PARENT, task=op.goal)
         parent = self.parent = self.lanes.setdefault(
             op.lane, Lane(id=op.lane, spec=spec, start=tree, tree=tree)
@@ -88,6 +90,9 @@ class SessionState:
         parent.round, parent.merges, parent.answer, parent.status = None, [], "", "running"
         parent.reopen()
         parent.abandon_calls()
+        if op.preamble:
+            self.preamble, parent.history = op.preamble, parent.history.without_reasoning()
+        parent.assignment = op.prompt or ""
         if op.changes:
             parent.change(op.changes)
             self.job.landings.append((parent, op.changes))
@@ -96,6 +101,19 @@ class SessionState:
         if op.plan:
             parent.children = {}
             self._open_round(parent, op, op.plan, "plan")
+
+    def _carry_over(self, earlier: Job, op: ops.Started) -> None:
+        """Work that was not delivered comes with what stood in its way: its check, and its open lanes."""
+        self.job.planned_check = earlier.check
+        self.job.lanes = {lane.id: lane for lane in earlier.lanes.values() if not lane.succeeded}
+        for lane in self.job.lanes.values():
+            if not lane.settled:
+                lane.ending = ops.Ended(
+                    lane=lane.id, reason="stopped", detail="A new job began before it had merged."
+                )
+                lane.status = "stopped"
+            if op.preamble:
+                lane.history, lane.inherited = lane.history.without_reasoning(), None
 
     def _open_round(self, host: Lane, op: Op, plan: Plan, cause: ops.RoundCause) -> None:
         # From before the reply that called `fanout`, so that what lanes inherit does not grow with their number.
@@ -110,7 +128,10 @@ class SessionState:
                     host=host,
                     depth=host.depth + 1,
                 )
-                lane.history, lane.forked_at = inherited if spec.context == "fork" else History(), op.id
+                lane.forked_at = op.id
+                if spec.context == "fork" and inherited.last:
+                    lane.history = lane.inherited = lane.forked_from = inherited
+                    lane.only_inherits = lane.compactable = True
                 host.children[spec.name] = self.lanes[lane.id] = lane
             lane = host.children[spec.name]
             self.job.lanes[lane.id] = lane
@@ -118,12 +139,33 @@ class SessionState:
                 lane.spec, lane.brief, lane.briefed = spec, plan.brief, False
             lane.join_round()
         lanes = {spec.name: host.children[spec.name] for spec in plan.lanes}
-        host.round = Round(plan, host.tree, lanes, needs_confirmation=cause == "plan" and host is self.parent)
+        host.round = Round(
+            plan, host.tree, lanes, inherited, needs_confirmation=cause == "plan" and host is self.parent
+        )
         if host is self.parent:
-            self.job.planned_check = plan.check or self.job.planned_check
+            self._propose_check(plan.check)
             self._reopen_if_ended()
         if cause == "repair":
             host.begin_repair()
+
+    def _propose_check(self, check: str | None) -> None:
+        """A check that passed on the base and fails now is not the planner's to take back."""
+        job = self.job
+        old = self.parent.checks.get((job.planned_check or "", job.started.base.id))
+        if check and not (job.failed_checks and old and old.status == 0):
+            job.planned_check = check
+
+    def _adopt_orphans(self) -> None:
+        """Where a lane has merged without some of its own lanes, only the parent is left to take them."""
+        for lane in self.job.lanes.values():
+            if (
+                not lane.succeeded
+                and lane.host
+                and lane.host.succeeded
+                and lane.name not in self.parent.children
+            ):
+                del lane.host.children[lane.name]
+                lane.host, lane.depth, self.parent.children[lane.name] = self.parent, 1, lane
 
     def _resume(self, settings: Settings) -> None:
         if self.needs_recheck(settings):

@@ -115,7 +115,7 @@ def test_any_bytes_survive_as_a_path_or_an_edit(raw):
     text = raw.decode(errors="surrogateescape")
     change = Change(path=text, after=Entry("file", "0"), splices=(Splice(0, 0, text),))
     op = ops.Merged(lane="l", rung="git", seq=1, changes=(change,))
-    assert frames.decode(frames.encode(op, 0)[0], 0)[0] == op
+    assert frames.parse(frames.encode(op, 0)[0]) == op
 
 
 def test_session_ids_are_derived_and_never_reused(store, tmp_path):

@@ -4,7 +4,7 @@ import time
 import pytest
 import trio
 
-from orchestrator import Observer, Pi
+from orchestrator import Observer, Pi, UserError
 from tests.repos import Repo
 from tests.script import bash, cli, cli_json, edit, fanout, lane, statuses, write
 
@@ -207,6 +207,82 @@ async def test_the_parent_settles_a_conflict_by_changing_its_file(repo, model):
     )
     result = await Pi(repo.root).fanout("Go.")
     assert (result.lanes[1].rung, repo.files()) == ("parent", {"f": "ab\n", "rest": ""})
+
+
+@pytest.mark.parametrize(("parents", "settled"), [(("line 5", "five"), False), (("a\n", "ab\n"), True)])
+async def test_only_rewriting_the_conflicting_lines_settles_them(repo, model, parents, settled):
+    repo.commit({"f": TEXT})
+    model.set(
+        parent=[fanout("a", "b"), edit("f", *parents)],
+        a=[edit("f", "line 0", "a")],
+        b=[edit("f", "line 0", "b", "line 9", "last")],
+    )
+    await Pi(repo.root).fanout("Go.")
+    assert repo.read("f") == (LAST.replace("line 0", "ab") if settled else TEXT)
+
+
+async def test_the_user_must_mend_or_overrule_a_stale_name(repo, model):
+    use = write("w.py", "from u import fetch\n")
+    await merge(repo, model, {"u.py": "def fetch():\n    pass\n"}, edit("u.py", "fetch", "load"), use)
+    pi = Pi(repo.root)
+    for how in ("ours", lambda path, text: text):
+        with pytest.raises(UserError, match="fetch"):
+            await pi.resolve("b", how)
+    await pi.resolve("b", lambda path, text: text.replace(b"fetch", b"load"))
+    assert repo.read("w.py") == "from u import load\n"
+
+
+async def test_a_lane_catches_up_with_a_predecessor_that_had_to_resolve(repo, model):
+    repo.commit({"f": "0\n"})
+    model.set(
+        parent=[fanout("a", "b", lane("copy", after=["b"], run="cp f copy"), lane("told", after=["b"]))],
+        a=[write("f", "a\n")],
+        b=[write("f", "b\n"), "Done.", write("f", "ab\n")],
+    )
+    await Pi(repo.root).fanout("Go.")
+    assert repo.files() == {"f": "ab\n", "copy": "ab\n"}
+    assert "lane b changed it again" in model.requests("told")[-1].last
+
+
+async def test_settling_a_lane_frees_one_that_built_on_it(repo, model):
+    repo.commit({"f": "0\n", "log": "0\n"})
+    model.set(
+        parent=[fanout("a", lane("b", files=["log"]), lane("c", files=["log"]))],
+        a=[write("f", "a\n")],
+        b=[[write("f", "b\n"), bash("echo b >> log")]],
+        c=[bash("echo c >> log")],
+    )
+    await Pi(repo.root).fanout("Go.")
+    await Pi(repo.root).resolve("b", "theirs")
+    assert repo.files() == {"f": "b\n", "log": "0\nb\nc\n"}
+
+
+async def test_a_nested_lanes_conflict_can_be_settled(repo, model):
+    repo.commit({"f": "0\n"})
+    model.set(parent=[fanout("mid")], mid=[fanout("a", "b")], a=[write("f", "a\n")], b=[write("f", "b\n")])
+    await Pi(repo.root, depth_max=2).fanout("Go.")
+    await Pi(repo.root).resolve("b", "theirs")
+    assert repo.files() == {"f": "b\n"}
+
+
+async def test_the_planner_cannot_take_back_a_check_that_its_lanes_broke(repo, model):
+    model.set(parent=[fanout("a", check="test ! -f a"), fanout("b", check="true")], a=[write("a", "")])
+    assert (await Pi(repo.root).fanout("Go.")).check == {"command": "test ! -f a", "passed": False}
+
+
+async def test_a_check_that_hangs_on_the_base_does_not_hold_up_its_fix(repo, model):
+    model.set(parent=[write("fixed", "")])
+    assert (await Pi(repo.root, check="test -f fixed || sleep 600", command_jobs=2).run("Go.")).applied
+
+
+async def test_continuing_does_not_get_round_a_failed_check_or_an_open_lane(repo, model):
+    model.set(parent=[fanout("a", "bad"), "Done.", write("other", "")], a=[write("a", "")], bad=[400])
+    await Pi(repo.root, check="test -f bad").fanout("Go.")
+    result = await Pi(repo.root).run("More.", keep_history=True)
+    assert (result.status, statuses(result), repo.files()) == ("incomplete", {"bad": "failed"}, {})
+    model.set(bad=[write("bad", "")])
+    assert (await Pi(repo.root).replay()).check == {"command": "test -f bad", "passed": True}
+    assert repo.files().keys() == {"a", "bad", "other"}
 
 
 async def test_the_parent_settles_a_conflict_by_continuing_the_lane(repo, model):

@@ -272,6 +272,15 @@ async def test_undo_refuses_whole_where_the_user_has_built_on_the_result(repo, m
     assert repo.files() == {"a": "1", "b": "mine"}
 
 
+async def test_an_undo_is_not_used_up_where_the_change_is_absent(repo, model):
+    model.set(parent=[write("a", "1")])
+    await Pi(repo.root).run("Go.")
+    repo.write({"a": None})
+    with pytest.raises(UserError, match="do not hold that change"):
+        await Pi(repo.root).undo()
+    assert Pi(repo.root).result().applied
+
+
 async def test_undo_takes_back_one_lane_and_then_the_rest(repo, model):
     repo.commit({"a": TEXT})
     model.set(
