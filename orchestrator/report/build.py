@@ -1,0 +1,138 @@
+"""From a session's log to its report."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from oplog import ops
+from oplog.messages import total
+from orchestrator.report.chronicle import Chronicle, PastRound
+from orchestrator.report.diffs import Diffs
+from orchestrator.report.model import Check, LaneRow, Merge, Node, Overview, Report, RoundGraph, Transcript
+from orchestrator.report.screen import Screen
+from orchestrator.report.steps import changes_to_show, step
+from orchestrator.report.timeline import timeline
+from orchestrator.result import Result
+from orchestrator.state import Lane
+from orchestrator.views.digest import trouble
+from orchestrator.views.summary import cost, summarize
+from orchestrator.views.text import one_line
+
+STEP_DIFFS_MAX = 5_000
+"""With more changes than this, only a lane's work as a whole gets a diff, and not each op."""
+
+
+def build(chronicle: Chronicle) -> Report:
+    screen = Screen(chronicle)
+    diffs, lanes = Diffs(chronicle.contents, screen), _in_tree_order(chronicle)
+    # The result, then lanes, then ops: what matters most has the first claim on the room for diffs.
+    result = diffs.of(chronicle.state.parent.work.changes())
+    work = {lane: diffs.of(lane.all_work()) if lane.host else [] for lane in lanes}
+    each_op = sum(len(changes_to_show(op)) for op in chronicle.ops) <= STEP_DIFFS_MAX
+
+    def transcript(lane: Lane) -> Transcript:
+        steps = [step(op, screen, diffs.of(changes_to_show(op)) if each_op else []) for op in lane.log]
+        return Transcript(screen.text(_task(lane.spec.task, lane.spec.run)), steps, work[lane])
+
+    overview = screen.throughout(_overview(chronicle, lanes, screen))
+    return Report(overview, result, {lane.id: transcript(lane) for lane in lanes})
+
+
+def _overview(chronicle: Chronicle, lanes: list[Lane], screen: Screen) -> Overview:
+    result, started = Result.of(chronicle), chronicle.state.job.started
+    return Overview(
+        session=result.session,
+        op=result.op,
+        started=started.at,
+        goal=started.goal,
+        status=result.status,
+        applied=result.applied,
+        check_passed=result.check["passed"] if result.check else None,
+        answer=result.answer.strip(),
+        summary=_summary(chronicle, result),
+        tally=dict(Counter(lane.status for lane in result.lanes).most_common()),
+        usage=result.usage,
+        cost=cost(result.usage),
+        lanes=[_row(chronicle, lane) for lane in lanes],
+        rounds=[_graph(chronicle, past, screen) for past in chronicle.rounds],
+        timeline=timeline(chronicle),
+        merges=list(_merges(chronicle)),
+        checks=[
+            Check(op.id, op.at, op.lane, op.command, op.baseline, op.status == 0, op.seconds)
+            for op in chronicle.ops
+            if isinstance(op, ops.Checked)
+        ],
+    )
+
+
+def _summary(chronicle: Chronicle, result: Result) -> str:
+    summary = summarize(chronicle, replace(result, answer=""), _spell)
+    # Advice on what to do next is for a job that has stopped.
+    return re.sub(r"\nNext: .*\Z", "", summary) if result.status == "running" else summary
+
+
+def _spell(text: str) -> str:
+    """The one name that reaches this program on any reader's machine, and gives away no path of the writer's."""
+    return re.sub(r"(?<=`)pi(?=[ `])", "pi-lanes", text)
+
+
+def _in_tree_order(chronicle: Chronicle) -> list[Lane]:
+    children = defaultdict[Lane | None, list[Lane]](list)
+    for lane in chronicle.state.lanes.values():
+        children[lane.host].append(lane)
+
+    def below(host: Lane | None) -> Iterator[Lane]:
+        for lane in children[host]:
+            yield lane
+            yield from below(lane)
+
+    return list(below(None))
+
+
+def _row(chronicle: Chronicle, lane: Lane) -> LaneRow:
+    usage = total(lane.usages)
+    models = dict.fromkeys(op.reply.model for op in lane.log if isinstance(op, ops.Replied))
+    return LaneRow(
+        id=lane.id,
+        name=lane.name,
+        parent=lane.host.id if lane.host else None,
+        depth=lane.depth,
+        forked_at=lane.forked_at,
+        status=chronicle.status_of(lane) if lane.host else chronicle.status,
+        detail=trouble(lane),
+        model=", ".join(models) or None,
+        locks=lane.spec.files,
+        files=lane.files(),
+        usage=usage,
+        cost=cost(usage),
+    )
+
+
+def _graph(chronicle: Chronicle, past: PastRound, screen: Screen) -> RoundGraph:
+    nodes = []
+    for spec in past.round.locks.graph.order:
+        lane = past.round.lanes[spec.name]
+        before = past.before(lane)
+        nodes.append(
+            Node(
+                lane=lane.id,
+                status=chronicle.status_in(past, lane),
+                task=one_line(screen.redact(_task(spec.task, spec.run)), 160),
+                after=[other.id for other in before if other.name in spec.after],
+                after_locks=[other.id for other in before if other.name not in spec.after],
+            )
+        )
+    cause = past.opened.cause if isinstance(past.opened, ops.Planned) else "plan"
+    return RoundGraph(past.opened.id, past.host.id, cause, past.round.plan.brief, nodes)
+
+
+def _task(task: str, command: str | None) -> str:
+    return f"$ {command}" if command else task
+
+
+def _merges(chronicle: Chronicle) -> Iterator[Merge]:
+    for op in chronicle.ops:
+        if isinstance(op, ops.Merged) or (isinstance(op, ops.Forked) and op.conflicts):
+            rung, files = (op.rung, len(op.changes)) if isinstance(op, ops.Merged) else (None, 0)
+            yield Merge(op.id, op.at, op.lane, rung, files, list(op.rungs.items()), op.conflicts)

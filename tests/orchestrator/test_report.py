@@ -1,0 +1,347 @@
+"""The report: its data, its file, and the page in a real browser."""
+
+import json
+import os
+import select
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from lanes.redaction import PLACEHOLDER
+from orchestrator import Pi
+from orchestrator.record import Project
+from orchestrator.report import Chronicle, as_json, build, render, save
+from tests.script import bash, cli, cli_json, edit, fanout, lane, write
+
+HOSTILE = "</script></pre><!--<img src=x onerror=alert(1)><script>alert(2)</script>{{ 7 * 7 }}"
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+CHROMIUM_FLAGS = [
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync", "--remote-debugging-pipe"),
+    *["--no-sandbox"] * (os.geteuid() == 0),
+]
+
+
+class Browser:
+    """One tab, driven by the DevTools protocol over a pair of pipes."""
+
+    def __init__(self, process):
+        self.events = []
+        self._process, self._unread, self._asked, self._tab = process, b"", 0, {}
+        target = self.ask("Target.createTarget", url="about:blank")
+        self._tab = self.ask("Target.attachToTarget", **target, flatten=True)
+        for domain in ("Page", "Runtime", "Log", "Network"):
+            self.ask(f"{domain}.enable")
+
+    def ask(self, method, **params):
+        self._asked += 1
+        request = {"id": self._asked, "method": method, "params": params, **self._tab}
+        self._process.stdin.write(json.dumps(request).encode() + b"\0")
+        self._process.stdin.flush()
+        while (message := self._receive()).get("id") != self._asked:
+            self.events.append(message)
+        assert "error" not in message, message
+        return message["result"]
+
+    def run(self, expression):
+        done = self.ask("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True)
+        assert "exceptionDetails" not in done, done
+        return done["result"].get("value")
+
+    def until(self, condition):
+        self.run(
+            f"new Promise(done => (function look() {{ ({condition}) ? done() : setTimeout(look, 5) }})())"
+        )
+
+    def open(self, path):
+        self.events.clear()
+        self.ask("Page.navigate", url=path.as_uri())
+        while not self.seen("Page.loadEventFired"):
+            self.events.append(self._receive())
+        self.until("document.querySelector('main').dataset.view")
+
+    def go(self, address):
+        self.run(f"location.hash = '{address}'")
+        self.until(f"document.querySelector('main').dataset.address === '{address}'")
+
+    def press(self, key, code):
+        for kind in ("keyDown", "keyUp"):
+            self.ask("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code)
+
+    def emulate(self, width, scheme, height=900):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.ask("Emulation.setDeviceMetricsOverride", **size)
+        self.ask("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+
+    def texts(self, selector):
+        return self.run(f"[...document.querySelectorAll({selector!r})].map(node => node.textContent)")
+
+    def seen(self, *methods):
+        return [event["params"] for event in self.events if event.get("method") in methods]
+
+    def complaints(self):
+        return self.seen("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")
+
+    def _receive(self):
+        pipe = self._process.stdout.fileno()
+        while b"\0" not in self._unread:
+            assert select.select([pipe], [], [], 60)[0], f"Chromium is silent, after {self.complaints()}"
+            more = os.read(pipe, 1 << 20)
+            assert more, "Chromium has gone"
+            self._unread += more
+        message, _, self._unread = self._unread.partition(b"\0")
+        return json.loads(message)
+
+
+@contextmanager
+def chromium(profile):
+    # It talks on descriptors 3 and 4.
+    wired = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh"]
+    command = [*wired, CHROMIUM, *CHROMIUM_FLAGS, f"--user-data-dir={profile}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            yield Browser(process)
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not CHROMIUM:
+        pytest.skip("Chromium is not on PATH")
+    with chromium(tmp_path_factory.mktemp("profile")) as browser:
+        yield browser
+
+
+def report_of(repo):
+    return build(Chronicle.read(Project(repo.root)))
+
+
+def page_of(repo):
+    path = repo.root.parent / "report.html"
+    save(render(report_of(repo)), path)
+    return path
+
+
+def names_in(report):
+    return {row.id: row.name for row in report.overview.lanes}
+
+
+def edit_log(repo, change):
+    [log] = repo.root.glob(".git/pi/*/log.jsonl")
+    log.write_bytes(b"".join(change(log.read_bytes().splitlines(keepends=True))))
+
+
+async def tangled_session(repo, model):
+    """An `after`, a lock, nested lanes, a conflict that stands until a second round, and a failing check."""
+    repo.commit({"shared": "old\n", "locked": "1\n"})
+    first = fanout(
+        lane("core", files=["locked"]),
+        lane("follower", files=["locked"]),
+        lane("host", after=["core"]),
+        "rival",
+    )
+    model.set(
+        parent=[first, fanout("rival")],
+        core=[[write("shared", "core\n"), write("locked", "2\n")]],
+        follower=[edit("locked", "2", "3")],
+        host=[fanout("nested")],
+        nested=[write("deep", "text\n")],
+        rival=[write("shared", "rival\n"), "Done.", "No.", "No.", write("shared", "both\n")],
+    )
+    return await Pi(repo.root, depth_max=2, check="echo looked; grep -q both shared").fanout("Go.")
+
+
+async def test_rounds_merges_and_checks_are_told_as_they_happened(repo, model):
+    await tangled_session(repo, model)
+    report = report_of(repo)
+    overview, name = report.overview, names_in(report)
+    assert list(name.values()) == ["parent", "core", "follower", "host", "nested", "rival"]
+    assert [
+        (name[each.host], {name[node.lane]: node.status for node in each.nodes}) for each in overview.rounds
+    ] == [
+        ("parent", {"core": "merged", "follower": "merged", "host": "merged", "rival": "conflicted"}),
+        ("host", {"nested": "merged"}),
+        ("parent", {"rival": "merged"}),
+    ]
+    assert {
+        (name[other], kind, name[node.lane])
+        for node in overview.rounds[0].nodes
+        for kind in ("after", "after_locks")
+        for other in getattr(node, kind)
+    } == {("core", "after", "host"), ("core", "after_locks", "follower")}
+    rungs = [merge.rung for merge in overview.merges if name[merge.lane] == "rival"]
+    assert rungs == [None, None, "conflicted", None, "lane"]
+    assert (overview.status, overview.check_passed, overview.checks[0].passed) == ("done", True, False)
+    assert [(diff.path, diff.hunks) for diff in report.diffs][-1] == ("shared", "@@ -1 +1 @@\n-old\n+both\n")
+
+
+@pytest.mark.parametrize(
+    ("jobs", "expected"), [(16, ["slow", "last"]), (1, ["quick", "slow", "last"])], ids=["after", "queue"]
+)
+async def test_the_critical_path_follows_what_was_waited_for(repo, model, jobs, expected):
+    def once_quick_has_ended(_):
+        while not Project(repo.root).read().find_lane("quick").ending:
+            pass
+        return "Done."
+
+    plan = fanout("quick", "slow", lane("last", after=["quick", "slow"]))
+    model.set(parent=[plan], slow=[once_quick_has_ended])
+    await Pi(repo.root, jobs=jobs).fanout("Go.")
+    report = report_of(repo)
+    timeline = report.overview.timeline
+    assert [names_in(report)[each] for each in timeline.critical_path] == ["parent", *expected, "parent"]
+    critical = [span for spans in timeline.spans.values() for span in spans if span.activity == "critical"]
+    assert sum(span.end - span.start for span in critical) == pytest.approx(timeline.seconds)
+
+
+async def test_a_session_can_be_reported_while_it_runs_and_wherever_it_was_cut_off(repo, model):
+    live = []
+    model.set(parent=[fanout("a")], a=[write("f", "1"), lambda _: live.append(report_of(repo)) or "Done."])
+    await Pi(repo.root, apply=False).fanout("Go.")
+    assert (live[0].overview.status, live[0].overview.tally) == ("running", {"running": 1})
+    assert "replay" not in live[0].overview.summary
+    for left in range(len(Chronicle.read(Project(repo.root)).ops) - 1, 0, -1):
+        edit_log(repo, lambda lines: lines[:-1])
+        report = report_of(repo)
+        assert (report.overview.status, sum(len(each.steps) for each in report.transcripts.values())) == (
+            "crashed",
+            left,
+        )
+        assert f"`pi-lanes replay {report.overview.op}`".encode() in render(report)
+    await Pi(repo.root).replay()
+    assert report_of(repo).overview.timeline.breaks == [0]
+
+
+async def test_no_secret_is_in_a_report_even_in_part(repo, model, monkeypatch):
+    token, known, material = "ghp_" + "Zq7" * 12, 'hunter"Zq7Zq7-password', "Zq7" * 20
+    monkeypatch.setenv("SERVICE_PASSWORD", known)
+    key = "\n".join(["-----BEGIN PRIVATE KEY-----", *[material] * 9, "old", *[material] * 9, "-----END"])
+    repo.commit({"fixture": key})
+    calls = [
+        write("config", f"x\n{token}\n{known}\n"),
+        write(".env", "NEW=Zq7Zq7"),
+        edit("fixture", "old", "new"),
+        bash(f"true {'x' * 55} {token}"),
+    ]
+    model.set(parent=[calls, f"{'y' * 65} {token}"])
+    await Pi(repo.root, sandbox={"expose": [".env"]}).run(f"{'z' * 85} {token}")
+    report = report_of(repo)
+    assert b"Zq7" not in as_json(report)
+    assert [diff.path for diff in report.diffs] == [".env", "config", "fixture"]
+    assert f"+{PLACEHOLDER}\n" in report.diffs[1].hunks and "+new\n" in report.diffs[2].hunks
+
+
+async def test_what_a_diff_cannot_show_is_said(repo, model):
+    repo.commit({"dos": "a\r\n", "script": "a\n"})
+    model.set(parent=[bash(r"printf '\0' > bin; echo a > dos; seq 60000 > long; chmod +x script")])
+    await Pi(repo.root).run("Go.")
+    diffs = report_of(repo).diffs
+    assert [(diff.added, diff.note.split(".")[0]) for diff in diffs] == [
+        (0, "Binary: 0 bytes before, and 1 after"),
+        (1, "Its line endings changed"),
+        (60000, "The rest is left out for size"),
+        (0, "Now executable"),
+    ]
+
+
+async def test_the_command_writes_a_private_file_over_nothing_but_a_report(repo, model):
+    session = (await Pi(repo.root).run("Go.")).session
+    report = repo.root / f"pi-report-{session}.html"
+    assert cli(repo.root, "report").stdout == f"Wrote {report.name}.\n"
+    report.chmod(0o644)
+    cli(repo.root, "report", "--session", session[:5])
+    assert report.stat().st_mode & 0o777 == 0o600
+    repo.write({"mine.html": "<!doctype html>"})
+    assert "is not a report" in cli(repo.root, "report", "-o", "mine.html", status=2).stderr
+    assert cli_json(repo.root, "report")["overview"]["session"] == session
+    assert (repo.read("mine.html"), set(repo.files())) == ("<!doctype html>", {"mine.html", report.name})
+
+
+async def test_every_view_works_by_keyboard_in_both_schemes_and_in_a_narrow_window(repo, model, browser):
+    await tangled_session(repo, model)
+    browser.emulate(360, "light")
+    browser.open(page_of(repo))
+    assert browser.texts(".node b") == ["core", "follower", "host", "rival", "nested", "rival"]
+    assert (len(browser.texts("g.after")), len(browser.texts("g.lock"))) == (1, 1)
+    expected = {
+        "overview": "Critical path: parent",
+        "lanes": "→ fanout",
+        "changes": "+both",
+        "merges": "handed back",
+        "checks": "on the base",
+        "cost": "tokens in",
+    }
+    for view, text in expected.items():
+        browser.press("Tab", 9)
+        browser.press("Enter", 13)
+        browser.until(f"document.querySelector('main').dataset.address === '#{view}'")
+        assert text in browser.texts("main")[0]
+        assert browser.run("document.documentElement.scrollWidth <= innerWidth"), view
+    browser.go("#merges")
+    browser.press("/", 191)
+    browser.ask("Input.insertText", text="conflicted")
+    [op] = browser.texts("tbody .op")
+    browser.go(browser.run("document.querySelector('tbody .op').hash"))
+    assert browser.run("document.activeElement.id") == f"op-{op}"
+    light = browser.run("getComputedStyle(document.body).color")
+    browser.emulate(1280, "dark")
+    assert browser.run("getComputedStyle(document.body).color") != light
+    assert browser.complaints() == []
+
+
+async def test_hostile_text_stays_text(repo, model, browser):
+    path = "<img src=x onerror=alert(3)>"
+    calls = [
+        write(path, HOSTILE),
+        bash(r"printf '\377\033[31m' > text"),
+        {"tool": HOSTILE, HOSTILE: [{"a": 1}]},
+    ]
+    plan = fanout(lane("a", task=HOSTILE), brief=HOSTILE)
+    model.set(parent=[plan, HOSTILE], a=[calls, f"\u202e{HOSTILE}"])
+    await Pi(repo.root, check=f"echo '{HOSTILE}'").fanout(HOSTILE)
+    browser.open(page := page_of(repo))
+    assert browser.texts("h1") == browser.texts("#summary .prose") == [HOSTILE]
+    shown = {}
+    for address in ("#overview", browser.run("document.querySelector('.node').hash"), "#checks", "#changes"):
+        browser.go(address)
+        [shown[address]] = browser.texts("main")
+        assert HOSTILE in shown[address] and "\u202e" not in shown[address]
+        assert browser.texts("img, main script") == []
+    assert path in shown["#changes"] and r"+\udcff\x1b[31m" in shown["#changes"]
+    assert browser.complaints() == []
+    assert [each["request"]["url"] for each in browser.seen("Network.requestWillBeSent")] == [page.as_uri()]
+
+
+@pytest.mark.skipif(os.uname().sysname == "Darwin", reason="its file systems take only UTF-8")
+async def test_a_path_need_not_be_utf8(repo, model):
+    model.set(parent=[fanout("a")], a=[bash(r"""echo 1 > "$(printf 'caf\351')" """)])
+    await Pi(repo.root).fanout("Go.")
+    report = report_of(repo)
+    assert [report.diffs[0].path] == report.overview.lanes[1].files == [r"caf\udce9"]
+    assert rb"caf\udce9" in render(report)
+
+
+async def test_the_policy_stops_a_script_that_is_not_ours(repo, model, browser):
+    await Pi(repo.root).run("Go.")
+    page = page_of(repo)
+    page.write_bytes(page.read_bytes().replace(b"<main>", b"<script>window.ran = true</script><main>"))
+    browser.open(page)
+    assert browser.run("window.ran") is None
+    assert "Content Security Policy" in browser.complaints()[0]["entry"]["text"]
+
+
+async def test_many_lanes_are_drawn_a_page_at_a_time(repo, model, browser):
+    model.set(parent=[fanout(*(f"lane-{n}" for n in range(70)))])
+    await Pi(repo.root).fanout("Go.")
+    browser.open(page_of(repo))
+    assert len(browser.texts(".node")) == 60
+    browser.run("document.querySelector('.rounds .more').click()")
+    assert len(browser.texts(".node")) == 70
+    assert browser.run("document.activeElement.title").startswith("lane-60")
+    browser.go("#lanes")
+    browser.press("/", 191)
+    browser.ask("Input.insertText", text="lane-69")
+    assert browser.texts(".picks .label") == ["lane-69"]
