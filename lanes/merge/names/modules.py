@@ -1,12 +1,18 @@
-"""Whether what one file imports is another file. Paths alone decide: no build configuration is read."""
+"""Whether what one file imports is another file. Of build settings, only `go.mod` is read."""
 
+import os
 import posixpath
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from lanes.merge.structure.languages import grammar_for
+from lanes.tree import parents
 
-Exists = Callable[[str], bool]
+Read = Callable[[str], bytes | None]
+"""A file of the merged tree, if it is there."""
+
+_INDEX_NAMES = ("__init__", "index", "mod", "lib", "main")
 
 
 def _directory(path: str) -> str:
@@ -24,20 +30,20 @@ def _root_before(path: str, suffix: str) -> str | None:
     return path.removesuffix(suffix).rstrip("/") if f"/{path}".endswith(f"/{suffix}") else None
 
 
-def _python(module: str, user: str, definer: str, exists: Exists) -> bool:
+def _python(module: str, user: str, definer: str, read: Read) -> bool:
     target, name = _module_path(definer, "__init__"), module.lstrip(".")
     if dots := len(module) - len(name):
         return target == posixpath.normpath(posixpath.join(user, *[".."] * dots, *name.split(".")))
     root = _root_before(target, name.replace(".", "/"))
     # Inside a package, `import json` does not mean the sibling `json.py`.
-    if root is None or (root and exists(f"{root}/__init__.py")):
+    if root is None or (root and read(f"{root}/__init__.py") is not None):
         return False
     return (
         "." in name or not root or user.startswith(f"{root}/") or posixpath.basename(root) in ("src", "lib")
     )
 
 
-def _javascript(module: str, user: str, definer: str, exists: Exists) -> bool:
+def _javascript(module: str, user: str, definer: str, read: Read) -> bool:
     targets = _module_path(definer), _module_path(definer, "index") or "."
     module = _module_path(module) if grammar_for(module) and not module.endswith(".json") else module
     if module.startswith("."):
@@ -49,16 +55,16 @@ def _javascript(module: str, user: str, definer: str, exists: Exists) -> bool:
     return False
 
 
-def _go(module: str, user: str, definer: str, exists: Exists) -> bool:
-    """The module's own name is not read, so the path below `go.mod` must do."""
-    package = root = _directory(definer)
-    while root and not exists(f"{root}/go.mod"):
-        root = _directory(root)
-    below = package.removeprefix(root).strip("/")
-    return module.endswith(f"/{below}") if below else "." in module.partition("/")[0]
+def _go(module: str, user: str, definer: str, read: Read) -> bool:
+    package = _directory(definer)
+    for root in (*parents(definer), ""):
+        if declared := re.search(rb'(?m)^module\s+"?([^\s"]+)', read(posixpath.join(root, "go.mod")) or b""):
+            below = package.removeprefix(root).strip("/")
+            return module == f"{declared[1].decode(errors='replace')}/{below}".rstrip("/")
+    return module.endswith(f"/{package}")
 
 
-def _rust(module: str, user: str, definer: str, exists: Exists) -> bool:
+def _rust(module: str, user: str, definer: str, read: Read) -> bool:
     target, here = (_module_path(path, "mod", "lib", "main") for path in (definer, user))
     first, *rest = module.split("::")
     crate, src, _ = f"/{definer}".rpartition("/src/")
@@ -73,44 +79,68 @@ def _rust(module: str, user: str, definer: str, exists: Exists) -> bool:
     return (target or ".") == posixpath.normpath(posixpath.join(here, *steps))
 
 
-def _java(module: str, user: str, definer: str, exists: Exists) -> bool:
-    return _root_before(_directory(definer), module.replace(".", "/")) is not None
+def _java(module: str, user: str, definer: str, read: Read) -> bool:
+    """A package holds the file's class, and the class its static members."""
+    if "." not in module and module[:1].isupper():
+        return _same_java_package(user, definer, module)
+    holders = _directory(definer), _module_path(definer)
+    return any(_root_before(holder, module.replace(".", "/")) is not None for holder in holders)
 
 
-def _never(user: str, definer: str) -> bool:
-    return False
+def _same_java_package(user: str, definer: str, name: str) -> bool:
+    mine, yours = (_directory(f"/{path}".replace("/src/test/", "/src/main/")) for path in (user, definer))
+    return mine == yours and posixpath.basename(definer) == f"{name}.java"
 
 
-def _same_directory(user: str, definer: str) -> bool:
-    return _directory(user) == _directory(definer)
-
-
-def _same_java_package(user: str, definer: str) -> bool:
-    return _same_directory(*(f"/{path}".replace("/src/test/", "/src/main/") for path in (user, definer)))
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModuleSystem:
-    resolves: Callable[[str, str, str, Exists], bool]
+    resolves: Callable[[str, str, str, Read], bool]
     """Whether `module`, as the file `user` spells it, holds the names of the file `definer`."""
-    shares_scope: Callable[[str, str], bool] = _never
-    """Whether two files see each other's names with no import."""
+    shares: Callable[[str, str, str], bool] = lambda user, definer, name: False
+    """Whether the file `user` sees this name of the file `definer` with no import."""
     separator: str = "."
     has_full_paths: bool = False
     """Whether a module can be named without importing it."""
+    passes_imports_on: bool = True
+    """Whether other files can reach what a file imports."""
+    exported_as: bytes | None = None
+    """A pattern, with `%b` for the name, for the ways to offer a name without having it in scope."""
 
 
-_JAVASCRIPT = ModuleSystem(_javascript, separator="/")
+_JAVASCRIPT = ModuleSystem(
+    resolves=_javascript,
+    separator="/",
+    exported_as=rb"(?:\bexports\.|\bexport\s*\{[^}]*\bas\s+|\bexports\s*=\s*\{(?:[^}]*,)?\s*)%b(?![\w$])",
+)
 _BY_GRAMMAR = {
-    "python": ModuleSystem(_python),
+    "python": ModuleSystem(resolves=_python),
     "javascript": _JAVASCRIPT,
     "typescript": _JAVASCRIPT,
-    "go": ModuleSystem(_go, _same_directory),
-    "rust": ModuleSystem(_rust, separator="::", has_full_paths=True),
-    "java": ModuleSystem(_java, _same_java_package, has_full_paths=True),
+    "go": ModuleSystem(
+        resolves=_go,
+        shares=lambda user, definer, name: _directory(user) == _directory(definer),
+        passes_imports_on=False,
+    ),
+    "rust": ModuleSystem(resolves=_rust, separator="::", has_full_paths=True),
+    "java": ModuleSystem(
+        resolves=_java, shares=_same_java_package, has_full_paths=True, passes_imports_on=False
+    ),
 }
 
 
 def module_system(path: str) -> ModuleSystem | None:
     grammar = grammar_for(path)
     return _BY_GRAMMAR.get(grammar.name) if grammar else None
+
+
+def handles(definer: str) -> set[bytes]:
+    """A file that reaches this one has one of these among its words, or among its `places`."""
+    module = _directory(definer) if definer.endswith(".go") else _module_path(definer, *_INDEX_NAMES)
+    crate = posixpath.basename(module.removesuffix("/src")).replace("-", "_")
+    spellings = [re.split(r"[^\w$]", path)[-1] for path in (module, crate, _module_path(definer))]
+    return {os.fsencode(each) for each in (f"/{definer}", f"/{module}", *spellings)}
+
+
+def places(user: str) -> set[bytes]:
+    """The file itself, and what it can reach by a relative path that spells no name."""
+    return {os.fsencode(f"/{path}") for path in (user, *parents(user), "")}

@@ -1,42 +1,68 @@
-"""Counting the uses in one file of a top-level name from another."""
+"""Tying the uses of a top-level name in one file to its definition in another, or in the same."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from lanes.merge.names.modules import Exists, ModuleSystem, module_system
+from lanes.merge.names.modules import ModuleSystem, Read, module_system
 from lanes.merge.structure.declarations import imports_in
 from lanes.merge.structure.grammar import Import
 from lanes.merge.structure.scopes import mentions
 from lanes.merge.structure.syntax import Document
 
 
-def references(document: Document, user: str, word: bytes, definer: str, exists: Exists) -> int:
-    """How often `document`, a version of the file `user`, relies on `definer` to have the name `word`."""
-    system = module_system(user)
-    if word not in document.text or system is None or system is not module_system(definer):
+class Link(NamedTuple):
+    """The file `user` may rely on the file `definer` for the name `word`."""
+
+    user: str
+    word: bytes
+    definer: str
+
+    @property
+    def name(self) -> str:
+        return self.word.decode(errors="replace")
+
+
+def offers(document: Document, link: Link) -> bool:
+    """Whether this version of the definer has the name, in a way that the user can reach."""
+    system = module_system(link.definer)
+    if system is None or link.word not in document.text:
+        return False
+    found = mentions(document, link.word)
+    if link.user == link.definer:
+        return found.bound
+    if system.exported_as and re.search(system.exported_as % re.escape(link.word), document.text):
+        return True
+    return found.defined or (found.imported and system.passes_imports_on)
+
+
+def references(document: Document, link: Link, read: Read) -> int:
+    """How often this version of the user relies on the definer for the name."""
+    system = module_system(link.user)
+    if link.word not in document.text or system is None or system is not module_system(link.definer):
         return 0
-    found, name = mentions(document, word), word.decode(errors="replace")
-    if user == definer:
-        return found.bare
 
     def is_definer(module: str) -> bool:
-        return system.resolves(module, user, definer, exists)
+        return system.resolves(module, link.user, link.definer, read)
 
-    count = 0
-    for each in dict.fromkeys(found.imports):
-        if each.name == name and is_definer(each.module):
-            count += 1 + (found.bare if each.local == name else 0)
+    found, count = mentions(document, link.word), 0
+    for each in set(found.imports):
+        if each.name == link.name and is_definer(each.module):
+            count += 1 + (found.bare if each.local == link.name else 0)
     for owner in set(found.owners):
         if any(map(is_definer, _modules_called(owner, document, system))):
             count += found.owners.count(owner)
-    if found.unbound and (system.shares_scope(user, definer) or any(map(is_definer, wildcards(document)))):
+    if link.user == link.definer:
+        return count + found.bare
+    is_shared = system.shares(link.user, link.definer, link.name)
+    if found.unbound and (is_shared or any(map(is_definer, wildcards(document)))):
         count += found.unbound
     return count
 
 
 def _modules_called(owner: str, document: Document, system: ModuleSystem) -> Iterator[str]:
     """What the `owner` of `owner.name` may be short for."""
-    head = re.match(r"[\w$]*", owner)[0]  # type: ignore[index]
+    head = re.split(r"[^\w$]", owner)[0]
     if not head:
         return
     imports = mentions(document, head.encode()).imports

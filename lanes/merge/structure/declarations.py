@@ -36,8 +36,10 @@ def declared(node: Node, grammar: Grammar) -> Iterator[str]:
     elif node.type in grammar.wrappers:
         if any(child.type == "default" for child in node.children):
             yield "default"
+        # To export a name is not to declare it again.
+        space = "export " if node.type == "export_clause" else ""
         for child in node.named_children:
-            yield from declared(child, grammar)
+            yield from (space + name for name in declared(child, grammar))
     else:
         signature = "".join(map(_signature, select(node, grammar.overloads)))
         for target in select(node, grammar.keys) or bound_by(node, grammar):

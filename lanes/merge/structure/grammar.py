@@ -51,6 +51,8 @@ class Grammar:
     """Lists whose brackets enclose a heading, not the members."""
     transparent: frozenset[str] = frozenset()
     """Nodes whose children count as their parent's."""
+    chains: frozenset[str] = frozenset()
+    """Lists that the grammar nests in themselves, one member at each level."""
     attributes: frozenset[str] = frozenset()
     """Siblings that belong to the member after them."""
     decorated: Selectors = field(default_factory=dict)
@@ -78,6 +80,8 @@ class Grammar:
     """Besides functions."""
     private_scopes: frozenset[str] = frozenset()
     """Scopes that the functions inside them cannot see."""
+    file_bodies: frozenset[str] = frozenset()
+    """Bodies that, in a file's outermost class, count as its top level."""
     accesses: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """The fields of `owner.name`."""
     labels: Selectors = field(default_factory=dict)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lanes.merge.structure.doubt import Doubt, pick, prefer
 from lanes.merge.structure.matching import Versions
-from lanes.merge.structure.members import Member, Members
+from lanes.merge.structure.members import Member, Members, Role
 
 
 class Lists(NamedTuple):
@@ -19,7 +19,7 @@ def lay_out(arranged: Sequence[Versions], texts: Sequence[bytes], lists: Lists) 
     if not arranged and not ours.tail.strip() and ours.whole.node.parent:
         raise Doubt("nothing is left of it")
     separated = [each for each in arranged if _takes_comma(each.member)]
-    pieces, previous = [pick(base and base.head, ours.head, theirs.head)], None
+    pieces, previous = [pick(base.head if base else None, ours.head, theirs.head)], None
     for each, text in zip(arranged, texts, strict=True):
         gap = _gap(previous, each) if previous else _first_gap(lists)
         if previous and _ends_in_comment(previous) and b"\n" not in gap:
@@ -27,14 +27,14 @@ def lay_out(arranged: Sequence[Versions], texts: Sequence[bytes], lists: Lists) 
         separator = _separator(each, separated, lists)
         pieces += gap, text, separator, _remark(each)
         previous = each
-    tail = prefer(base and base.tail, ours.tail, theirs.tail)
+    tail = prefer(base.tail if base else None, ours.tail, theirs.tail)
     if previous and _ends_in_comment(previous) and tail.strip() and b"\n" not in tail:
         raise Doubt("a comment would swallow the closing bracket")
     return b"".join([*pieces, tail])
 
 
 def _takes_comma(member: Member) -> bool:
-    return member.owner.has_commas and not member.part.is_comment and not member.text.startswith(b";")
+    return member.owner.has_commas and member.is_listed
 
 
 def _ends_in_comment(each: Versions) -> bool:
@@ -50,7 +50,9 @@ def _remark(each: Versions) -> bytes:
 def _separator(each: Versions, separated: list[Versions], lists: Lists) -> bytes:
     if not _takes_comma(each.member):
         if each.ours and each.theirs:
-            return prefer(each.base and each.base.separator, each.ours.separator, each.theirs.separator)
+            return prefer(
+                each.base.separator if each.base else None, each.ours.separator, each.theirs.separator
+            )
         return each.member.separator
     # Without its comma, a tuple of one is no tuple.
     if each is not separated[-1] or (len(separated) == 1 and lists.ours.whole.kind == "tuple"):
@@ -83,20 +85,33 @@ def _gap(before: Versions, after: Versions) -> bytes:
     if (known := theirs if ours is None else ours) is not None:
         return known
     # They were never neighbours: follow the spacing that either had beside something like the other.
-    precedents = sorted(_precedents(before, after), key=lambda precedent: precedent[0])
-    if precedents:
-        return precedents[0][1]
+    alike, unlike = list[bytes](), list[bytes]()
+    for neighbour, replacement, gap in _precedents(before, after):
+        (alike if _resemble(neighbour, replacement) else unlike).append(gap)
+    if alike:
+        return min(alike, key=len)
     member = after.member
-    if member.owner.has_commas or member.separator:
-        return member.gap if b"\n" in member.gap else b" "
-    return (b"\n\n" if b"\n" in member.text else b"\n") + member.part.margin
+    if member.owner.has_commas:
+        return max(unlike, key=len) if unlike else member.gap if b"\n" in member.gap else b" "
+    are_one_liners = b"\n" not in before.member.text + member.text
+    if (
+        are_one_liners
+        and _resemble(before.member, member)
+        and member.part.kind not in member.owner.grammar.functions
+    ):
+        return b"\n" + member.part.margin
+    return max(unlike, key=len, default=b"\n\n" + member.part.margin)
 
 
-def _precedents(before: Versions, after: Versions) -> Iterator[tuple[tuple[bool, int], bytes]]:
-    """Gaps, each after a rank. Beside a like neighbour the narrowest is best, and otherwise the widest."""
-    beside = [(member.previous, before, member.gap) for member in after]
-    beside += [(member.next, after, member.next.gap) for member in before if member.next]
-    for neighbour, replacement, gap in beside:
-        if neighbour:
-            alike = neighbour.part.kind == replacement.member.part.kind
-            yield (not alike, gap.count(b"\n") * (1 if alike else -1)), gap
+def _precedents(before: Versions, after: Versions) -> Iterator[tuple[Member, Member, bytes]]:
+    """A former neighbour of one of the two, who takes its place now, and the gap that there was."""
+    for member in after:
+        if member.previous:
+            yield member.previous, before.member, member.gap
+    for member in before:
+        if member.next:
+            yield member.next, after.member, member.next.gap
+
+
+def _resemble(one: Member, other: Member) -> bool:
+    return one.role is other.role and (one.role is Role.IMPORT or one.part.kind == other.part.kind)

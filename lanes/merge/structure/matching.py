@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from lanes.contents import common_length
 from lanes.merge.structure.members import Member, Role
 
 _LIKENESS_MIN = 0.5
@@ -42,6 +43,8 @@ def match(base: Sequence[Member], ours: Sequence[Member], theirs: Sequence[Membe
     our_new = (member for member in ours if member not in our_origins)
     their_new = (member for member in theirs if member not in their_origins)
     their_origins |= _unique_pairs(our_new, their_new, _identity)
+    if not base:
+        their_origins |= _shared_frame(ours, theirs)
     for member in theirs:
         versions[member] = versions[their_origins[member]] if member in their_origins else Versions()
         versions[member].theirs = member
@@ -51,8 +54,21 @@ def match(base: Sequence[Member], ours: Sequence[Member], theirs: Sequence[Membe
 def _identity(member: Member) -> Iterable[Hashable]:
     """What makes the members that both sides added one member, wherever each put it."""
     if member.role is Role.IMPORT:
-        return [member.text]
+        is_group = member.part.kind in member.owner.grammar.lists and member.text.endswith(b")")
+        return [member.part.kind] if is_group else [(member.part.kind, name) for name in member.names]
     return [member.names] if member.role is Role.ENTRY and member.names else []
+
+
+def _shared_frame(ours: Sequence[Member], theirs: Sequence[Member]) -> Pairs:
+    """What two new files begin and end with alike, such as a licence or a docstring, is needed once."""
+    our_texts, their_texts = ([member.text for member in side] for side in (ours, theirs))
+    head = common_length(our_texts, their_texts)
+    tail = common_length(reversed(our_texts[head:]), reversed(their_texts[head:]))
+    if len(ours) == len(theirs) == head + tail + 1 and ours[head].part.kind in ours[head].owner.grammar.lists:
+        # All that is left is the one list that holds the file's contents, as in YAML.
+        head += ours[head].role is Role.STEP
+    places = *range(head), *range(-tail, 0)
+    return {theirs[place]: ours[place] for place in places if ours[place].role in (Role.COMMENT, Role.STEP)}
 
 
 def _origins(base: Sequence[Member], side: Sequence[Member]) -> Pairs:
@@ -120,7 +136,7 @@ def _like_pairs(old: list[Member], new: list[Member]) -> Iterator[tuple[Member, 
     likeness, i, j = max(
         (_likeness(one, other), i, j) for i, one in enumerate(old) for j, other in enumerate(new)
     )
-    alone = len(old) == len(new) == 1 and likeness >= 0
+    alone = len(old) == len(new) == 1 and (likeness > 0 or (likeness == 0 and old[0].role is Role.STEP))
     if alone or likeness >= _LIKENESS_MIN:
         yield new[j], old[i]
         yield from _like_pairs(old[:i], new[:j])
@@ -131,4 +147,6 @@ def _likeness(one: Member, other: Member) -> float:
     """The share of words that they have in common, or -1 if one cannot have become the other."""
     if one.part.kind != other.part.kind:
         return -1
-    return 2 * len(one.words & other.words) / (len(one.words) + len(other.words) or 1)
+    shared = 2 * len(one.words & other.words) / (len(one.words) + len(other.words) or 1)
+    # A list that has only grown is still the same list, however long.
+    return max(shared, _LIKENESS_MIN) if one.words <= other.words else shared

@@ -13,6 +13,7 @@ from lanes.merge.structure.grammar import Grammar, Order, select, spelling
 from lanes.merge.structure.syntax import Part
 
 _SEPARATORS = (",", ";")
+_NAMES_ITSELF = re.compile(rb"""(\[\[.*\]\])?[-{\s]*["']?(?:name|id)["']?\s*[:=]\s*["']?([^\n,}"']+)""")
 _EXPORT_LISTS = ("__all__", "__slots__")
 
 
@@ -57,6 +58,23 @@ class Member:
         return self.owner.members[self.index + 1] if self is not self.owner.members[-1] else None
 
     @property
+    def is_listed(self) -> bool:
+        """A comment is not, and nor is what follows the `;` in a Java enum."""
+        return not self.part.is_comment and not self.text.startswith(b";")
+
+    @property
+    def introduces(self) -> Member | None:
+        """For a comment, the member right below it."""
+        below = self.next if self.part.is_comment else None
+        return below if below and below.gap.count(b"\n") < 2 else None
+
+    @property
+    def number(self) -> int | None:
+        """The whole number that it assigns, if any."""
+        assigned = re.search(rb"[=:] *(\d{1,18});?\Z", self.text)
+        return int(assigned[1]) if assigned else None
+
+    @property
     def role(self) -> Role:
         return self._declaration[0]
 
@@ -71,20 +89,30 @@ class Member:
         if self.part.is_comment:
             return Role.COMMENT, frozenset()
         if order is Order.POSITIONS and node.type not in grammar.keys:
-            return Role.STEP, frozenset(declared(node, grammar))
+            return Role.STEP, frozenset()
+        if node.type in grammar.repeatable:
+            return Role.ENTRY, self._own_name()
         if names := frozenset(declared(node, grammar)):
-            unique = frozenset[str]() if node.type in grammar.repeatable else names - grammar.repeatable
             if any(imports_in(node, grammar)):
-                return Role.IMPORT, unique
-            variable = node.type in grammar.variables and all(map(str.isidentifier, names))
-            return Role.STEP if variable and self.owner.in_function else Role.ENTRY, unique
+                return Role.IMPORT, names
+            is_variable = node.type in grammar.variables and all(map(str.isidentifier, names))
+            return (
+                Role.STEP if is_variable and self.owner.in_function else Role.ENTRY,
+                names - grammar.repeatable,
+            )
         if order is Order.STEPS:
             key = registration(node, grammar)
             return (Role.ENTRY, frozenset([key])) if key else (Role.STEP, frozenset())
+        value = frozenset([self.part.text.decode(errors="replace").strip("\"'")])
+        if order is Order.SEQUENCE:
+            return Role.ITEM, self._own_name() or value
         # What is spread into a map overrides the keys before it.
-        role = Role.STEP if order is Order.SET and self.text.startswith((b"...", b"**")) else Role.ENTRY
-        value = self.text.decode(errors="replace").strip("\"'")
-        return role if order is Order.SET else Role.ITEM, frozenset([value])
+        return Role.STEP if self.text.startswith((b"...", b"**")) else Role.ENTRY, value
+
+    def _own_name(self) -> frozenset[str]:
+        """A record in a list has no key, but may begin by naming itself."""
+        named = _NAMES_ITSELF.match(self.text)
+        return frozenset([b" ".join(named.groups(b"")).decode(errors="replace")] if named else ())
 
 
 class Members:
@@ -128,9 +156,12 @@ class Members:
             last -= 1
             if children[0].kind in ("(", "[", "{"):
                 return 1, last
-        tokens = (index for index in range(last) if not children[index].node.is_named)
+        tokens = (index for index in range(last) if self._is_bare_token(children[index]))
         first = max((i + 1 for i in tokens if i == 0 or children[i].kind not in _SEPARATORS), default=0)
         return first, last
+
+    def _is_bare_token(self, child: Part) -> bool:
+        return not child.node.is_named and child.kind not in self.grammar.attributes
 
     def _split(self, children: list[Part], position: int) -> int:
         text, start = self.whole.document.text, None

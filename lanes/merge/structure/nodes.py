@@ -1,7 +1,10 @@
 """The three-way merge of one node, and through it of all that it holds."""
 
+import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
+from lanes.merge.structure.consistency import check_list
 from lanes.merge.structure.doubt import Doubt, pick, prefer
 from lanes.merge.structure.grammar import Order
 from lanes.merge.structure.hunks import merge_hunks
@@ -12,30 +15,46 @@ from lanes.merge.structure.ordering import arrange
 from lanes.merge.structure.syntax import Part
 
 
-def merge_node(base: Part | None, ours: Part, theirs: Part) -> bytes:
-    """Without a `base`, both sides added it. Raises `Doubt` or `Clash`."""
+def merge_node(base: Part | None, ours: Part, theirs: Part, *, was_empty: bool = False) -> bytes:
+    """Raises `Doubt` or `Clash`. Without a `base`, both sides added it, or filled what `was_empty`."""
     was = base.text if base else None
     if ours.text in (was, theirs.text):
         return theirs.text
     if theirs.text == was:
         return ours.text
     try:
-        return _merge_children(base, ours, theirs)
+        return _merge_children(base, ours, theirs, was_empty=was_empty)
     except Doubt:
+        # Git has already tried the lines of the whole file.
         if was is None or ours.node.parent is None:
             raise
         return merge_hunks(was, ours.text, theirs.text)
 
 
-def _merge_children(base: Part | None, ours: Part, theirs: Part) -> bytes:
+def _merge_children(base: Part | None, ours: Part, theirs: Part, *, was_empty: bool) -> bytes:
     grammar = ours.document.grammar
-    if ours.kind != theirs.kind or (base and base.kind != ours.kind) or ours.is_atom:
+    if ours.kind != theirs.kind or ours.is_atom:
         raise Doubt("both changed one value")
-    if ours.kind in grammar.lists or ours.kind in grammar.comma_lists:
-        return _merge_list(Lists(base and Members(base), Members(ours), Members(theirs)))
-    if base is None and ours.kind in grammar.functions | grammar.scopes:
-        raise Doubt("both defined it, differently")
-    return _merge_slots(base, ours, theirs)
+    if base and base.kind != ours.kind:
+        return _merge_outgrown(base, ours, theirs)
+    if ours.kind not in grammar.lists and ours.kind not in grammar.comma_lists:
+        return _merge_slots(base, ours, theirs, was_empty=was_empty)
+    lists = Lists(Members(base) if base else None, Members(ours), Members(theirs))
+    is_file = ours.node.parent is None or ours.kind == "document"
+    if not (base or was_empty or is_file or lists.ours.order is Order.SET):
+        raise Doubt("both gave it a value")
+    return _merge_list(lists)
+
+
+def _merge_outgrown(base: Part, ours: Part, theirs: Part) -> bytes:
+    """Both needed a new shape to hold more, as when `use a::b` becomes `use a::{b, c}`."""
+    if not all(_tokens(base) <= _tokens(side) for side in (ours, theirs)):
+        raise Doubt("both changed one value")
+    return merge_node(None, ours, theirs, was_empty=True)
+
+
+def _tokens(part: Part) -> set[bytes]:
+    return set(re.findall(rb"\w+", part.text))
 
 
 def _merge_list(lists: Lists) -> bytes:
@@ -44,44 +63,53 @@ def _merge_list(lists: Lists) -> bytes:
         margins = {each.members[0].part.margin for each in lists if each and each.members}
         if len(margins) > 1:
             raise Doubt("one changed the indentation")
-    if (
-        base is None
-        and ours.order is not Order.SET
-        and ours.whole.node.parent
-        and ours.whole.kind != "document"
-    ):
-        raise Doubt("both gave it a value")
     matched = match(base.members if base else (), ours.members, theirs.members)
     arranged = arrange(*matched, ours)
-    texts = [_merge_member(each) for each in arranged]
-    return lay_out(arranged, texts, lists)
+    check_list(matched, arranged, ours.order)
+    merged = lay_out(arranged, [_merge_member(each) for each in arranged], lists)
+    _check_shared_lines(arranged)
+    return merged
 
 
 def _merge_member(each: Versions) -> bytes:
     base, ours, theirs = each.base, each.ours, each.theirs
     if not (ours and theirs):
         return each.member.text
-    if base:
-        prefix = merge_hunks(base.prefix, ours.prefix, theirs.prefix)
-    else:
-        prefix = pick(None, ours.prefix, theirs.prefix)
-    return prefix + merge_node(base and base.part, ours.part, theirs.part)
+    if base is None:
+        return pick(None, ours.prefix, theirs.prefix) + merge_node(None, ours.part, theirs.part)
+    if b"\n" not in base.text and not base.remark == ours.remark == theirs.remark:
+        # A comment may no longer be true of the line that the other side changed.
+        return pick(*((member.text, member.remark) for member in (base, ours, theirs)))[0]
+    return merge_hunks(base.prefix, ours.prefix, theirs.prefix) + merge_node(
+        base.part, ours.part, theirs.part
+    )
 
 
-def _merge_slots(base: Part | None, ours: Part, theirs: Part) -> bytes:
+def _check_shared_lines(arranged: Sequence[Versions]) -> None:
+    """Members may come and go on one line, but two edits to it would make a value that nobody wrote."""
+    line = _Line()
+    for each in arranged:
+        if b"\n" in each.member.gap:
+            line = _Line()
+        if each.base and each.ours and each.theirs:
+            ours, theirs = each.ours.text, each.theirs.text
+            line.add(prefer(each.base.text, ours, theirs), ours, theirs)
+
+
+def _merge_slots(base: Part | None, ours: Part, theirs: Part, *, was_empty: bool) -> bytes:
     """A node of fixed shape, such as `if` with its condition and its body, merges child by child."""
-    mine, yours, was = ours.children(), theirs.children(), base.children() if base else None
-    if not mine or len(mine) != len(yours) or (was is not None and len(was) != len(mine)):
+    mine, yours, was = ours.children(), theirs.children(), base.children() if base else []
+    if not mine or len(mine) != len(yours) or (base and len(was) != len(mine)):
         if base is None:
             raise Doubt("both added it, differently")
+        if b"\n" not in base.text and len(mine) == len(yours) > len(was):
+            return _merge_outgrown(base, ours, theirs)
         return merge_hunks(base.text, ours.text, theirs.text, may_touch=True)
-    slots = zip(was or [None] * len(mine), mine, yours, strict=True)
-    merged = [merge_node(*slot) for slot in slots]
     our_gaps, their_gaps = _gaps(ours, mine), _gaps(theirs, yours)
-    gaps = map(prefer, _gaps(base, was) if base and was else our_gaps, our_gaps, their_gaps)
-    pieces = [next(gaps)]
-    line = _Line()
-    for text, our_child, their_child, gap in zip(merged, mine, yours, gaps, strict=True):
+    gaps = map(prefer, _gaps(base, was) if base else our_gaps, our_gaps, their_gaps)
+    pieces, line = [next(gaps)], _Line()
+    for old, our_child, their_child, gap in zip_longest(was, mine, yours, gaps):
+        text = merge_node(old, our_child, their_child, was_empty=was_empty)
         line.add(text, our_child.text, their_child.text)
         line.add(gap, gap, gap)
         pieces += text, gap

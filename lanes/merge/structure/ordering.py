@@ -1,55 +1,37 @@
 """Which members a merged list has, and in what order."""
 
 from collections import defaultdict
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
 
-from lanes.merge.structure.doubt import Clash, Doubt
-from lanes.merge.structure.grammar import Order
+from lanes.merge.structure.doubt import Doubt
 from lanes.merge.structure.matching import Versions
-from lanes.merge.structure.members import Member, Members, Role
+from lanes.merge.structure.members import Members, Role
 
 Run = list[Versions]
+
 _FREE = (Role.COMMENT, Role.IMPORT, Role.ENTRY)
+_PLACEHOLDERS = (b"pass", b"...")
 
 
 def arrange(base: Run, ours: Run, theirs: Run, within: Members) -> Run:
-    """The members that both kept or added are anchors. After each come those that one side added."""
-    _check_deletions(base)
+    """The members that both sides have are anchors. After each come those that only one side added."""
     anchors = _anchors(base, ours, theirs)
     our_runs, their_runs, dropped = _runs(ours), _runs(theirs), _runs(base)
-    last = next((anchor for anchor in reversed(anchors) if _takes_a_place(anchor.member)), None)
-    arranged, at_end = Run(), last is None
-    for anchor in (None, *anchors):
-        if anchor:
-            arranged.append(anchor)
-            at_end |= anchor is last
-        mine, yours = (
-            [each for each in runs.get(anchor, ()) if not each.base] for runs in (our_runs, their_runs)
-        )
-        if mine or yours:
-            _check_ground(mine, yours, dropped.get(anchor, []))
+    last = next((anchor for anchor in reversed(anchors) if anchor.member.is_listed), None)
+    arranged, at_end = Run(), False
+    for anchor, following in pairwise((None, *anchors, None)):
+        arranged += [anchor] if anchor else []
+        at_end |= anchor is last
+        mine = [each for each in our_runs[anchor] if not each.base]
+        yours = [each for each in their_runs[anchor] if not each.base]
+        if _texts(mine) == _texts(yours):
+            arranged += mine
+        else:
+            _check_ground([*mine, *yours], dropped[anchor])
+            _check_neighbours([*mine, *yours], anchor, following)
             arranged += _interleave(mine, yours, within, at_end=at_end)
-    _check_names(arranged)
-    _check_comments(arranged)
-    if within.order is Order.POSITIONS and _reshaped(base, ours) and _reshaped(base, theirs):
-        _check_positions(base, ours, theirs)
     return arranged
-
-
-def _takes_a_place(member: Member) -> bool:
-    return not member.part.is_comment and not member.text.startswith(b";")
-
-
-def _check_deletions(base: Run) -> None:
-    for each in base:
-        assert each.base
-        survivor = None if each.ours and each.theirs else each.ours or each.theirs
-        if survivor and _squeezed(survivor) != _squeezed(each.base):
-            raise Doubt("one deleted what the other changed")
-
-
-def _squeezed(member: Member) -> list[bytes]:
-    return (member.text + member.remark).split()
 
 
 def _anchors(base: Run, ours: Run, theirs: Run) -> Run:
@@ -59,14 +41,15 @@ def _anchors(base: Run, ours: Run, theirs: Run) -> Run:
     we_moved, they_moved = ([each for each in run if each.base] != was for run in (mine, yours))
     if we_moved and they_moved:
         raise Doubt("both reordered it")
-    if we_moved or they_moved:
-        followers = theirs if we_moved else ours
-        if any(not each.base and each.member.role not in _FREE for each in followers):
-            raise Doubt("one reordered what the other added a step to")
+    # Sorting imports changes nothing. After any other move, a member may mean something else.
+    moved = (one for one, other in zip(mine, yours, strict=True) if one is not other and one.base)
+    if (we_moved or they_moved) and any(each.member.role is not Role.IMPORT for each in moved):
+        raise Doubt("one reordered what the other changed")
     return yours if they_moved else mine
 
 
-def _runs(members: Run) -> dict[Versions | None, Run]:
+def _runs(members: Run) -> defaultdict[Versions | None, Run]:
+    """The members that are not anchors, by the anchor before them."""
     runs, anchor = defaultdict[Versions | None, Run](list), None
     for each in members:
         if each.ours and each.theirs:
@@ -76,62 +59,53 @@ def _runs(members: Run) -> dict[Versions | None, Run]:
     return runs
 
 
-def _check_ground(ours: Run, theirs: Run, dropped: Run) -> None:
-    """What a side put in the place of a member is an edit of it, though the two were not matched."""
-    if _texts(ours) == _texts(theirs):
-        return
-    replaced = {each.member.part.kind for each in dropped if not each.ours and not each.theirs}
-    for each in (*ours, *theirs):
-        if each.member.part.kind in replaced and (each.member.role is not Role.IMPORT or (ours and theirs)):
-            raise Doubt("one replaced what the other also replaced or deleted")
-        lost = [old for old in dropped if (old.ours if each.ours else old.theirs)]
-        if each.member.role is Role.STEP and _between(each, lost):
+def _check_ground(added: Run, dropped: Run) -> None:
+    """An addition must not rest on something that the other side took away."""
+    for old in dropped:
+        # What stands where a member stood is an edit of it, however little the two are alike.
+        if not (old.ours or old.theirs or old.member.part.is_comment or old.member.text in _PLACEHOLDERS):
+            raise Doubt("one replaced what the other replaced or deleted")
+    for new in (each.member for each in added if each.member.role not in _FREE):
+        places = [member.index for old in dropped for member in old if member.owner is new.owner]
+        if places and min(places) < new.index < max(places):
             raise Doubt("one added a step among those that the other deleted")
 
 
-def _between(added: Versions, others: Run) -> bool:
-    places = [member.index for each in others for member in each if member.owner is added.member.owner]
-    return bool(places) and min(places) < added.member.index < max(places)
+def _check_neighbours(added: Run, before: Versions | None, after: Versions | None) -> None:
+    """A step builds on the one before it. Inside a function, so may whatever comes next."""
+    for each in added:
+        role, in_function = each.member.role, each.member.owner.in_function
+        if role in (Role.COMMENT, Role.IMPORT) or (role is Role.ENTRY and not in_function):
+            continue
+        for neighbour in filter(None, (before, after if in_function else None)):
+            own, other = (
+                (neighbour.ours, neighbour.theirs) if each.ours else (neighbour.theirs, neighbour.ours)
+            )
+            if neighbour.base and own and other and other.text not in (neighbour.base.text, own.text):
+                raise Doubt("one added a step beside one that the other changed")
 
 
-def _texts(run: Run) -> list[list[bytes]]:
-    return [_squeezed(each.member) for each in run]
+def _texts(run: Sequence[Versions]) -> list[bytes]:
+    return [each.member.text + each.member.remark for each in run]
 
 
 def _interleave(ours: Run, theirs: Run, within: Members, *, at_end: bool) -> Run:
     """What both added in one place: ours before theirs, where that is a matter of taste."""
     if not ours or not theirs:
         return ours or theirs
-    for longer, shorter in ((ours, theirs), (theirs, ours)):
-        if _texts(shorter) in (_texts(longer[: len(shorter)]), _texts(longer[-len(shorter) :])):
-            return longer
     allowed = (*_FREE, Role.ITEM) if at_end else _FREE
     if any(each.member.role not in allowed for each in (*ours, *theirs)):
         raise Doubt("both added here, and the order matters")
-    # A heading that both begin with, such as a licence, is needed once.
-    while (
-        ours and theirs and ours[0].member.part.is_comment and _is_heading(ours[0].member, theirs[0].member)
-    ):
-        theirs, ours, heading = theirs[1:], ours[1:], ours[0]
-        return [heading, *_interleave(ours, theirs, within, at_end=at_end)]
     merged = Run()
     for kinds in within.grammar.opening:
         mine, yours = _opening_length(ours, kinds), _opening_length(theirs, kinds)
         merged += ours[:mine] + theirs[:yours]
         ours, theirs = ours[mine:], theirs[yours:]
     # Comments that introduce the next anchor stay with it.
-    cut = len(ours)
-    while cut and _introduces(ours[cut - 1].member):
-        cut -= 1
-    return merged + ours[:cut] + theirs + ours[cut:]
-
-
-def _is_heading(ours: Member, theirs: Member) -> bool:
-    return (
-        ours.text == theirs.text
-        and not any(not member.part.is_comment for member in ours.owner.members[: ours.index])
-        and not ours.owner.head
-    )
+    our_lead, their_lead = _introduction(ours), _introduction(theirs)
+    if _texts(our_lead) == _texts(their_lead):
+        theirs = theirs[: len(theirs) - len(their_lead)]
+    return merged + ours[: len(ours) - len(our_lead)] + theirs + our_lead
 
 
 def _opening_length(run: Run, kinds: frozenset[str]) -> int:
@@ -144,41 +118,5 @@ def _opening_length(run: Run, kinds: frozenset[str]) -> int:
     return length
 
 
-def _introduces(member: Member) -> bool:
-    return member.part.is_comment and member.next is not None and member.next.gap.count(b"\n") < 2
-
-
-def _check_comments(arranged: Run) -> None:
-    for each, following in pairwise([*arranged, Versions()]):
-        comment = each.member
-        if each.base or not _introduces(comment) or not comment.next:
-            continue
-        if not any(member.text == comment.next.text for member in following):
-            raise Doubt("a new comment would lose what it is about")
-
-
-def _check_names(arranged: Run) -> None:
-    gained_by: dict[tuple[bool, str], Versions] = {}
-    for each in arranged:
-        for is_ours, member in ((True, each.ours), (False, each.theirs)):
-            if member is None or (each.base and each.base.text == member.text) or member.role is Role.STEP:
-                continue
-            for name in member.names - (each.base.names if each.base else frozenset()):
-                if gained_by.get((not is_ours, name), each) is not each and not (
-                    each.ours and each.theirs and name in each.ours.names & each.theirs.names
-                ):
-                    raise Clash(f"both declared {name}")
-                gained_by[is_ours, name] = each
-
-
-def _positional(run: Run) -> Run:
-    return [each for each in run if each.member.role is Role.STEP]
-
-
-def _reshaped(base: Run, side: Run) -> bool:
-    return _positional(base) != _positional(side)
-
-
-def _check_positions(base: Run, ours: Run, theirs: Run) -> None:
-    if _texts(_positional(ours)) != _texts(_positional(theirs)):
-        raise Doubt("both changed which value stands where")
+def _introduction(run: Run) -> Run:
+    return list(takewhile(lambda each: each.member.introduces is not None, reversed(run)))[::-1]

@@ -62,7 +62,7 @@ def mentions(document: Document, word: bytes) -> Mentions:
                 scope = next(_scopes_around(statement, grammar), None)
                 found.imported |= scope is None
                 binding_scopes.update([scope.id] if scope else [])
-        elif "identifier" not in node.type:
+        elif "identifier" not in node.type and not node.type.endswith("_name"):
             found.bare += _is_listed_export(node)
         elif binder := _binder(node, grammar):
             scope = _scope_of(node, binder, grammar)
@@ -134,9 +134,10 @@ def _binder(node: Node, grammar: Grammar) -> Node | None:
 
 
 def _scopes_around(node: Node, grammar: Grammar) -> Iterator[Node]:
-    return (
-        each for each in _ancestors(node) if each.type in grammar.functions or each.type in grammar.scopes
-    )
+    for each in _ancestors(node):
+        is_top_level = each.type in grammar.file_bodies and len(list(_ancestors(each))) == 2
+        if (each.type in grammar.functions or each.type in grammar.scopes) and not is_top_level:
+            yield each
 
 
 def _scope_of(name: Node, binder: Node, grammar: Grammar) -> Node | None:

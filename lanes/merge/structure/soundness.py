@@ -1,10 +1,15 @@
 """Checks of a merged file as a whole, for faults that no single node shows."""
 
+import re
+from collections import Counter
+from itertools import pairwise
+
 from lanes.merge.structure.doubt import Clash
 from lanes.merge.structure.scopes import mentions, words
 from lanes.merge.structure.syntax import Document
 
 _SELF = frozenset(("self", "this", "cls", "Self"))
+_SWEEP_PLACES_MIN = 3
 
 
 def check(merged: Document, base: Document, ours: Document, theirs: Document) -> None:
@@ -12,6 +17,7 @@ def check(merged: Document, base: Document, ours: Document, theirs: Document) ->
         raise Clash("the result does not parse")
     if merged.grammar.binds:
         _check_uses(merged, base, ours, theirs)
+        _check_sweeps(base.text, ours.text, theirs.text)
     # A file for another version of its language is left to tree-sitter.
     if not _is_valid(merged) and _is_valid(ours) and _is_valid(theirs):
         raise Clash("the result is not valid")
@@ -45,3 +51,30 @@ def _is_left_dangling(word: bytes, merged: Document, remover: Document, user: Do
     if now.unbound > removed.unbound + used.unbound:
         return True
     return as_member and used.is_member and len(now.owners) > len(removed.owners)
+
+
+def _check_sweeps(base: bytes, ours: bytes, theirs: bytes) -> None:
+    """Where one side rewrote a phrase throughout the file, the other's new code must not bring it back."""
+    was = Counter(base.splitlines())
+    our_gain, their_gain = (_phrase_gain(was, Counter(side.splitlines())) for side in (ours, theirs))
+    swept = [
+        (phrase, -sweep[phrase])
+        for sweep, other in ((our_gain, their_gain), (their_gain, our_gain))
+        for phrase in +other
+        if -sweep[phrase] >= _SWEEP_PLACES_MIN
+    ]
+    everywhere = _phrases(was) if swept else Counter()
+    for phrase, places in swept:
+        if 2 * places > everywhere[phrase]:
+            raise Clash("one rewrote throughout the file what the other wrote again")
+
+
+def _phrase_gain(old: Counter[bytes], new: Counter[bytes]) -> Counter[tuple[bytes, bytes]]:
+    gain = _phrases(new - old)
+    gain.subtract(_phrases(old - new))
+    return gain
+
+
+def _phrases(lines: Counter[bytes]) -> Counter[tuple[bytes, bytes]]:
+    """Pairs of neighbouring words."""
+    return Counter(pair for line in lines.elements() for pair in pairwise(re.findall(rb"\w+", line)))

@@ -5,13 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from lanes.merge.structure.grammar import Grammar
+from lanes.merge.structure.hunks import hunks
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Language, Node, Tree
 
+_REUSE_BYTES_MIN = 2048
+"""Below this, finding the lines that differ costs more than it saves."""
 _AS_ASCII = bytes(byte if byte < 128 else ord("a") + byte % 26 for byte in range(256))
 
 
@@ -23,27 +27,44 @@ def _language(grammar: Grammar) -> Language:
 
 
 class Document:
-    def __init__(self, grammar: Grammar, text: bytes) -> None:
+    def __init__(self, grammar: Grammar, text: bytes, like: Document | None = None) -> None:
+        """With `like`, another version of the file, only the lines that differ are parsed again."""
         self.grammar = grammar
         self.text = text
+        self._like = like
 
     @cached_property
     def root(self) -> Node:
+        return self._tree.root_node
+
+    @cached_property
+    def _source(self) -> bytes:
+        """tree-sitter reads UTF-8. For other encodings, letters stand in so that offsets stay true."""
+        try:
+            self.text.decode()
+        except UnicodeDecodeError:
+            return self.text.translate(_AS_ASCII)
+        return self.text
+
+    @cached_property
+    def _tree(self) -> Tree:
         from tree_sitter import Parser
 
-        return Parser(_language(self.grammar)).parse(_legible(self.text)).root_node
+        parser = Parser(_language(self.grammar))
+        if self._like is None or len(self._like.text) < _REUSE_BYTES_MIN:
+            return parser.parse(self._source)
+        return parser.parse(self._source, self._like._tree_edited_into(self._source))
+
+    def _tree_edited_into(self, source: bytes) -> Tree:
+        tree = self._tree.copy()
+        offsets = [0, *accumulate(len(line) + 1 for line in self._source.split(b"\n"))]
+        for start, end, lines in reversed(hunks(self._source, source)):
+            new_end = offsets[start] + sum(map(len, lines)) + len(lines)
+            tree.edit(offsets[start], offsets[end], new_end, (start, 0), (end, 0), (start + len(lines), 0))
+        return tree
 
     def whole(self) -> Part:
         return Part(self, self.root, 0, len(self.text))
-
-
-def _legible(text: bytes) -> bytes:
-    """tree-sitter reads UTF-8. For other encodings, letters stand in so that offsets stay true."""
-    try:
-        text.decode()
-    except UnicodeDecodeError:
-        return text.translate(_AS_ASCII)
-    return text
 
 
 @dataclass(slots=True)
@@ -98,7 +119,8 @@ class Part:
         return parts
 
     def _nodes_in(self, parent: Node) -> list[Node]:
-        transparent = self.document.grammar.transparent
+        grammar = self.document.grammar
+        transparent = grammar.chains if parent.type in grammar.chains else grammar.transparent
         if not transparent:
             return parent.children
         return [

@@ -35,5 +35,6 @@ YAML = Grammar(
     lists=ordered(steps="stream document", sets="block_mapping", sequences="block_sequence"),
     comma_lists=ordered(sets="flow_mapping", sequences="flow_sequence"),
     transparent=kinds("block_node"),
+    binds={"anchor": "first"},
     keys=each("block_mapping_pair flow_pair", "key"),
 )

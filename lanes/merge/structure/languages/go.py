@@ -22,8 +22,8 @@ def _imports(spec: Node) -> Iterator[Import]:
 GO = Grammar(
     name="go",
     lists=ordered(
-        steps="source_file block expression_switch_statement expression_case",
-        sets="import_declaration var_declaration type_declaration field_declaration_list interface_type",
+        steps="source_file block expression_switch_statement expression_case field_declaration_list interface_type",
+        sets="import_declaration var_declaration type_declaration",
         sequences="const_declaration",
     ),
     comma_lists=ordered(sequences="literal_value", positions="argument_list parameter_list"),

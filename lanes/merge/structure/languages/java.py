@@ -50,6 +50,7 @@ JAVA = Grammar(
     scopes=kinds(
         "class_body interface_body enum_body block for_statement enhanced_for_statement catch_clause"
     ),
+    file_bodies=kinds("class_body"),
     accesses={
         "field_access": ("object", "field"),
         "method_invocation": ("object", "name"),

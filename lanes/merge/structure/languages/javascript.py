@@ -51,14 +51,16 @@ def _requires(declarator: Node) -> Iterator[Import]:
 JAVASCRIPT = Grammar(
     name="javascript",
     lists=ordered(
-        steps="program statement_block class_body interface_body object_type switch_body switch_case"
+        steps="program statement_block class_body interface_body object_type switch_body switch_case",
+        sets="union_type",
     ),
     comma_lists=ordered(
         sets="object object_pattern named_imports export_clause",
         sequences="array enum_body",
         positions="arguments formal_parameters",
     ),
-    attributes=kinds("decorator"),
+    chains=kinds("union_type"),
+    attributes=kinds("decorator |"),
     opening=(kinds("import_statement"),),
     binds={
         **each("function_declaration generator_function_declaration function_signature", "name"),

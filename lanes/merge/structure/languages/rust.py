@@ -33,7 +33,8 @@ RUST = Grammar(
     name="rust",
     lists=ordered(steps="source_file declaration_list block match_block"),
     comma_lists=ordered(
-        sets="use_list field_declaration_list field_initializer_list enum_variant_list",
+        steps="field_declaration_list enum_variant_list",
+        sets="use_list field_initializer_list",
         sequences="array_expression token_tree",
         positions="arguments parameters",
     ),
