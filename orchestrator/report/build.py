@@ -41,6 +41,7 @@ def build(chronicle: Chronicle) -> Report:
 
 def _overview(chronicle: Chronicle, lanes: list[Lane], screen: Screen) -> Overview:
     result, started = Result.of(chronicle), chronicle.state.job.started
+    summary, next_step = _summary(chronicle, result)
     return Overview(
         session=result.session,
         op=result.op,
@@ -50,7 +51,9 @@ def _overview(chronicle: Chronicle, lanes: list[Lane], screen: Screen) -> Overvi
         applied=result.applied,
         check_passed=result.check["passed"] if result.check else None,
         answer=result.answer.strip(),
-        summary=_summary(chronicle, result),
+        detail=_spell(result.detail),
+        summary=summary,
+        next_step=next_step if result.status != "running" else "",
         tally=dict(Counter(lane.status for lane in result.lanes).most_common()),
         usage=result.usage,
         cost=cost(result.usage),
@@ -66,10 +69,11 @@ def _overview(chronicle: Chronicle, lanes: list[Lane], screen: Screen) -> Overvi
     )
 
 
-def _summary(chronicle: Chronicle, result: Result) -> str:
-    summary = summarize(chronicle, replace(result, answer=""), _spell)
-    # Advice on what to do next is for a job that has stopped.
-    return re.sub(r"\nNext: .*\Z", "", summary) if result.status == "running" else summary
+def _summary(chronicle: Chronicle, result: Result) -> tuple[str, str]:
+    """The terminal's summary, less what the page shows above it; and apart, its advice on what to do next."""
+    summary = summarize(chronicle, replace(result, answer="", detail=""), _spell)
+    rest, _, last = summary.rpartition("\n")
+    return (rest, last) if last.startswith("Next: ") else (summary, "")
 
 
 def _spell(text: str) -> str:

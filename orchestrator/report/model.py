@@ -143,7 +143,10 @@ class Overview:
     applied: bool
     check_passed: bool | None
     answer: str
+    detail: str
+    """Why the job stopped short, if it did."""
     summary: str
+    next_step: str
     tally: dict[str, int]
     """How many lanes have each status."""
     usage: Usage

@@ -33,7 +33,9 @@ def render(report: Report) -> bytes:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(packed=_packed, digest=_digest, counted=counted, one_line=one_line)
+    environment.filters.update(
+        packed=_packed, digest=_digest, counted=counted, one_line=one_line, number="{:,}".format
+    )
     page = environment.from_string(_asset("page.html")).render(report=report, style=style, script=script)
     return SIGNATURE + page.encode()
 

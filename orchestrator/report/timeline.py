@@ -15,7 +15,7 @@ RESOLUTION = 500
 
 
 def timeline(chronicle: Chronicle) -> Timeline:
-    log = chronicle.ops
+    log, job = chronicle.ops, chronicle.state.job
     times, breaks = _clock(log)
     timed = defaultdict[str, list[tuple[Op, float]]](list)
     for op, time in zip(log, times, strict=True):
@@ -23,8 +23,8 @@ def timeline(chronicle: Chronicle) -> Timeline:
     opening = {past.opened.id for past in chronicle.rounds}
     spans = {}
     for lane in chronicle.state.lanes.values():
-        at_work = lane.host and chronicle.status_of(lane) in ("running", "crashed")
-        stints = _stints(timed[lane.id], opening, until=times[-1] if at_work else None)
+        unfinished = not job.finished and (not lane.host or (lane.id in job.lanes and not lane.settled))
+        stints = _stints(timed[lane.id], opening, until=times[-1] if unfinished else None)
         spans[lane.id] = [*_joined(stints), *_commands(timed[lane.id], times[-1] / RESOLUTION)]
     path, workers = critical_path(chronicle), []
     for lane_id, run in groupby(pairwise(path), key=lambda pair: log[pair[1]].lane):
@@ -55,7 +55,7 @@ def _stints(timed: list[tuple[Op, float]], opening: set[str], *, until: float | 
         if isinstance(op, ops.Merged) or (isinstance(following, ops.Forked) and not following.moved):
             continue
         yield Span(_activity_after(op, opening), start, end)
-    if steps and until is not None:
+    if steps and until is not None and not isinstance(steps[-1][0], ops.Merged):
         yield Span(_activity_after(steps[-1][0], opening), steps[-1][1], until)
 
 

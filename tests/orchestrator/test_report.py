@@ -5,14 +5,17 @@ import os
 import select
 import shutil
 import subprocess
+import threading
 from contextlib import contextmanager
 
 import pytest
 
 from lanes.redaction import PLACEHOLDER
-from orchestrator import Pi
+from oplog import Reply, ToolCall, Usage, ops
+from orchestrator import Observer, Pi
 from orchestrator.record import Project
 from orchestrator.report import Chronicle, as_json, build, render, save
+from orchestrator.session import open_session
 from tests.script import bash, cli, cli_json, edit, fanout, lane, write
 
 HOSTILE = "</script></pre><!--<img src=x onerror=alert(1)><script>alert(2)</script>{{ 7 * 7 }}"
@@ -135,7 +138,7 @@ def edit_log(repo, change):
 
 
 async def tangled_session(repo, model):
-    """An `after`, a lock, nested lanes, a conflict that stands until a second round, and a failing check."""
+    """An `after`, a lock, nested lanes, a check, and a conflict that stands until a second round."""
     repo.commit({"shared": "old\n", "locked": "1\n"})
     first = fanout(
         lane("core", files=["locked"]),
@@ -174,7 +177,8 @@ async def test_rounds_merges_and_checks_are_told_as_they_happened(repo, model):
     } == {("core", "after", "host"), ("core", "after_locks", "follower")}
     rungs = [merge.rung for merge in overview.merges if name[merge.lane] == "rival"]
     assert rungs == [None, None, "conflicted", None, "lane"]
-    assert (overview.status, overview.check_passed, overview.checks[0].passed) == ("done", True, False)
+    assert (overview.status, overview.check_passed) == ("done", True)
+    assert [check.passed for check in overview.checks if not check.baseline] == [True]
     assert [(diff.path, diff.hunks) for diff in report.diffs][-1] == ("shared", "@@ -1 +1 @@\n-old\n+both\n")
 
 
@@ -182,14 +186,16 @@ async def test_rounds_merges_and_checks_are_told_as_they_happened(repo, model):
     ("jobs", "expected"), [(16, ["slow", "last"]), (1, ["quick", "slow", "last"])], ids=["after", "queue"]
 )
 async def test_the_critical_path_follows_what_was_waited_for(repo, model, jobs, expected):
-    def once_quick_has_ended(_):
-        while not Project(repo.root).read().find_lane("quick").ending:
-            pass
-        return "Done."
+    quick_has_ended = threading.Event()
+
+    class Watcher(Observer):
+        def on_op(self, record, op):
+            if op.kind == "ended":
+                quick_has_ended.set()
 
     plan = fanout("quick", "slow", lane("last", after=["quick", "slow"]))
-    model.set(parent=[plan], slow=[once_quick_has_ended])
-    await Pi(repo.root, jobs=jobs).fanout("Go.")
+    model.set(parent=[plan], slow=[lambda _: quick_has_ended.wait(30) and "Done."])
+    await Pi(repo.root, observer=Watcher(), jobs=jobs).fanout("Go.")
     report = report_of(repo)
     timeline = report.overview.timeline
     assert [names_in(report)[each] for each in timeline.critical_path] == ["parent", *expected, "parent"]
@@ -202,7 +208,7 @@ async def test_a_session_can_be_reported_while_it_runs_and_wherever_it_was_cut_o
     model.set(parent=[fanout("a")], a=[write("f", "1"), lambda _: live.append(report_of(repo)) or "Done."])
     await Pi(repo.root, apply=False).fanout("Go.")
     assert (live[0].overview.status, live[0].overview.tally) == ("running", {"running": 1})
-    assert "replay" not in live[0].overview.summary
+    assert b"Next:" not in render(live[0])
     for left in range(len(Chronicle.read(Project(repo.root)).ops) - 1, 0, -1):
         edit_log(repo, lambda lines: lines[:-1])
         report = report_of(repo)
@@ -210,9 +216,27 @@ async def test_a_session_can_be_reported_while_it_runs_and_wherever_it_was_cut_o
             "crashed",
             left,
         )
-        assert f"`pi-lanes replay {report.overview.op}`".encode() in render(report)
+        assert f"<code>pi-lanes replay {report.overview.op}</code>".encode() in render(report)
     await Pi(repo.root).replay()
     assert report_of(repo).overview.timeline.breaks == [0]
+
+
+async def test_a_fork_and_a_second_job_are_reported_with_all_that_came_before(repo, model):
+    model.set(parent=[fanout("a"), "Done.", fanout("b")], a=[write("f", "1")], b=[write("g", "1")])
+    pi = Pi(repo.root, apply=False)
+    forked = await pi.fork((await pi.fanout("Go.")).lanes[0].op)
+    await pi.fanout("More.", keep_history=True)
+    report = report_of(repo)
+    overview, name = report.overview, names_in(report)
+    assert (overview.session, overview.goal, overview.tally) == (forked.session, "More.", {"merged": 1})
+    assert [name[each] for each in overview.timeline.critical_path] == [
+        "parent",
+        "a",
+        "parent",
+        "b",
+        "parent",
+    ]
+    assert (len(overview.rounds), len(overview.timeline.breaks)) == (2, 2)
 
 
 async def test_no_secret_is_in_a_report_even_in_part(repo, model, monkeypatch):
@@ -271,7 +295,7 @@ async def test_every_view_works_by_keyboard_in_both_schemes_and_in_a_narrow_wind
         "lanes": "→ fanout",
         "changes": "+both",
         "merges": "handed back",
-        "checks": "on the base",
+        "checks": "on the tree of parent",
         "cost": "tokens in",
     }
     for view, text in expected.items():
@@ -290,6 +314,21 @@ async def test_every_view_works_by_keyboard_in_both_schemes_and_in_a_narrow_wind
     browser.emulate(1280, "dark")
     assert browser.run("getComputedStyle(document.body).color") != light
     assert browser.complaints() == []
+
+
+async def test_reasoning_a_malformed_call_and_the_price_are_shown(repo, model, browser):
+    await Pi(repo.root).run("Go.")
+    edit_log(repo, lambda lines: lines[:1])
+    reply = Reply(model="m", reasoning="Hmm.", calls=(ToolCall(id="1", name="read", arguments='{"pa'),))
+    with open_session(Project(repo.root).read(), Observer()) as session:
+        usage = Usage(input=1000, cached=750, output=10, usd=1.5)
+        session.record(ops.Replied(lane=session.state.parent.id, reply=reply, usage=usage))
+    browser.open(page_of(repo))
+    assert browser.texts(".tiles > :last-child dd") == ["$1.50", "75% of input cached"]
+    browser.go("#cost")
+    assert browser.texts("td") == ["parent", "", "1,000", "75%", "10", "$1.5000"]
+    browser.go("#lanes")
+    assert browser.texts(".reasoning pre, .call dt, .call dd") == ["Hmm.", "(invalid)", '{"pa']
 
 
 async def test_hostile_text_stays_text(repo, model, browser):
@@ -337,7 +376,7 @@ async def test_many_lanes_are_drawn_a_page_at_a_time(repo, model, browser):
     model.set(parent=[fanout(*(f"lane-{n}" for n in range(70)))])
     await Pi(repo.root).fanout("Go.")
     browser.open(page_of(repo))
-    assert len(browser.texts(".node")) == 60
+    assert (len(browser.texts(".node")), len(browser.texts(".everyone")), browser.complaints()) == (60, 1, [])
     browser.run("document.querySelector('.rounds .more').click()")
     assert len(browser.texts(".node")) == 70
     assert browser.run("document.activeElement.title").startswith("lane-60")

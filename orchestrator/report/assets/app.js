@@ -25,7 +25,8 @@ async function showAddress() {
   main.append(...content.filter((node) => node.parentNode !== main));
   main.dataset.view = name;
   main.dataset.address = address;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
 
   const op = document.getElementById(`op-${given[1]}`);
   if (op) {

@@ -4,14 +4,17 @@ const OPEN_LINES_MAX = 400;
 
 function numberedLines(hunks) {
   let [before, after] = [0, 0];
-  return hunks.split("\n").slice(0, -1).map((line) => {
-    const header = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
-    if (header) [before, after] = [Number(header[1]), Number(header[2])];
-    if (line[0] === "+") return { kind: "added", after: after++, line };
-    if (line[0] === "-") return { kind: "removed", before: before++, line };
-    if (line[0] === " ") return { kind: "kept", before: before++, after: after++, line };
-    return { kind: "hunk", line };
-  });
+  return hunks
+    .split("\n")
+    .slice(0, -1)
+    .map((line) => {
+      const header = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
+      if (header) [before, after] = [Number(header[1]), Number(header[2])];
+      if (line[0] === "+") return { kind: "added", after: after++, line };
+      if (line[0] === "-") return { kind: "removed", before: before++, line };
+      if (line[0] === " ") return { kind: "kept", before: before++, after: after++, line };
+      return { kind: "hunk", line };
+    });
 }
 
 function diffBody(diff) {
@@ -41,5 +44,8 @@ function diffList(diffs) {
 async function changesView() {
   const diffs = await unpack("diffs");
   if (!diffs.length) return card("Changes", h("p.muted", "No file was changed."));
-  return card("Changes", filtered("Filter by path", diffs, (diff) => diff.path, diffList));
+  return card(
+    "Changes",
+    filtered("Filter by path", diffs, (diff) => diff.path, diffList),
+  );
 }

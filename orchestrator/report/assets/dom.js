@@ -34,7 +34,10 @@ function badge(status, label = status) {
 }
 
 function legend(...entries) {
-  return h("p.legend", entries.map(([kind, label]) => h("span", h(`i.${kind}`), label)));
+  return h(
+    "p.legend",
+    entries.map(([kind, label]) => h("span", h(`i.${kind}`), label)),
+  );
 }
 
 /** A disclosure whose content is made when it is first opened. */
@@ -77,8 +80,23 @@ function filtered(label, items, textOf, show) {
 
 function table(headings, items, makeCells) {
   const body = h("tbody");
-  const more = paged(body, items, (item) => h("tr", makeCells(item).map((cell) => h("td", cell))), 200);
-  const head = h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading))));
+  const more = paged(
+    body,
+    items,
+    (item) =>
+      h(
+        "tr",
+        makeCells(item).map((cell) => h("td", cell)),
+      ),
+    200,
+  );
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      headings.map((heading) => h("th", { scope: "col" }, heading)),
+    ),
+  );
   return [h("div.scroll", h("table", head, body)), more];
 }
 

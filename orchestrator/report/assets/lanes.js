@@ -8,7 +8,10 @@ function textBlock(text) {
   const lines = text.trimEnd().split("\n");
   const whole = () => h("pre", text.trimEnd());
   if (lines.length <= LINES_UNFOLDED_MAX && text.length <= CHARACTERS_UNFOLDED_MAX) return whole();
-  return folded([h("span.preview", lines[0].slice(0, 200)), h("small", counted(lines.length, "line"))], whole);
+  return folded(
+    [h("span.preview", lines[0].slice(0, 200)), h("small", counted(lines.length, "line"))],
+    whole,
+  );
 }
 
 function callBlock({ tool, arguments: given }) {
@@ -25,7 +28,12 @@ function stepItem(lane, step) {
       "div.head",
       h("span.kind", step.kind),
       h("span.headline", step.headline !== step.body && step.headline),
-      h("span.when", step.seconds >= 0.001 && h("span.muted", duration(step.seconds)), clock(step.at), opLink(lane.id, step.id)),
+      h(
+        "span.when",
+        step.seconds >= 0.001 && h("span.muted", duration(step.seconds)),
+        clock(step.at),
+        opLink(lane.id, step.id),
+      ),
     ),
     step.reasoning && h("div.reasoning", h("small", "Reasoning"), textBlock(step.reasoning)),
     step.body && (said ? h("p.prose", step.body) : textBlock(step.body)),
@@ -48,7 +56,10 @@ function laneFacts(lane, task) {
     Model: lane.model,
     Cost: lane.cost,
   };
-  return h("dl.facts", Object.entries(facts).map(([name, value]) => value && [h("dt", name), h("dd", value)]));
+  return h(
+    "dl.facts",
+    Object.entries(facts).map(([name, value]) => value && [h("dt", name), h("dd", value)]),
+  );
 }
 
 async function transcriptCard(lane, opId) {

@@ -5,6 +5,7 @@ const ROUNDS_OPEN_MAX = 4;
 const LOOSE_NODES_MAX = 4;
 
 const predecessors = (node) => [...node.after, ...node.after_locks];
+const succeeded = (node) => ["merged", "unchanged"].includes(node.status);
 
 /** Columns by longest path. Within one, each node sits as near to its predecessors as there is room for. */
 function layOut(nodes) {
@@ -69,7 +70,10 @@ function graph(nodes) {
     node.after_locks.map((id) => edge(places.get(id), places.get(node.lane), "lock")),
   ]);
   const drawn = nodes.map((node) => planNode(node, places.get(node.lane)));
-  return h("div.scroll.tall", h("div.graph", svg("svg", { width, height, "aria-hidden": "true" }, edges), drawn));
+  return h(
+    "div.scroll.tall",
+    h("div.graph", svg("svg", { width, height, "aria-hidden": "true" }, edges), drawn),
+  );
 }
 
 /** Many lanes without any order would make one endless column, so they go in a grid below the graph. */
@@ -79,10 +83,11 @@ function roundBody(round) {
   const [linked, loose] = [round.nodes.filter(isLinked), round.nodes.filter((node) => !isLinked(node))];
   const apart = loose.length > LOOSE_NODES_MAX || !linked.length;
   const grid = h("div.nodes");
+  const troubleFirst = [...loose].sort((one, other) => succeeded(one) - succeeded(other));
   return [
     round.brief && h("p.prose.muted.brief", round.brief),
     linked.length > 0 && graph(apart ? linked : [...linked, ...loose]),
-    apart && [grid, paged(grid, loose, (node) => planNode(node), 60)],
+    apart && [grid, paged(grid, troubleFirst, (node) => planNode(node), 60)],
   ];
 }
 
@@ -96,5 +101,10 @@ function planCard() {
     return folded(title, () => roundBody(round), index < ROUNDS_OPEN_MAX);
   };
   const list = h("div.rounds");
-  return card("Plan", legend(["after", "after"], ["lock", "waits for locks"]), list, paged(list, rounds, makeRound, 50));
+  return card(
+    "Plan",
+    legend(["after", "after"], ["lock", "waits for locks"]),
+    list,
+    paged(list, rounds, makeRound, 50),
+  );
 }

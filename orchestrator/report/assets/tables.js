@@ -27,17 +27,25 @@ function mergesView() {
   if (!merges.length) return card("Merges", h("p.muted", "No lane has merged."));
   const headings = ["Lane", "Rung", "Landed", "Conflicts, and what settled them", "UTC", "Op"];
   const textOf = (merge) =>
-    [nameOf(merge.lane), merge.rung ?? "handed back", ...merge.rungs.flat(), ...merge.conflicts.map((each) => each.path)].join("\n");
+    [
+      nameOf(merge.lane),
+      merge.rung ?? "handed back",
+      ...merge.rungs.flat(),
+      ...merge.conflicts.map((each) => each.path),
+    ].join("\n");
   const used = Object.entries(RUNGS).filter(([rung]) => merges.some((merge) => merge.rung === rung));
   return card(
     "Merges",
-    h("dl.facts", used.map(([rung, meaning]) => [h("dt", rung), h("dd", meaning)])),
+    h(
+      "dl.facts",
+      used.map(([rung, meaning]) => [h("dt", rung), h("dd", meaning)]),
+    ),
     filtered("Filter by lane, rung or path", merges, textOf, (found) => table(headings, found, mergeCells)),
   );
 }
 
 function checkItem(check) {
-  const tree = check.baseline ? "the base" : nameOf(check.lane);
+  const tree = check.baseline ? "the base" : `the tree of ${nameOf(check.lane)}`;
   const summary = [
     badge(check.passed ? "passed" : "failed"),
     h("code", check.command),
@@ -45,14 +53,18 @@ function checkItem(check) {
   ];
   return folded(summary, async () => {
     const step = (await unpack(check.lane)).steps.find(({ id }) => id === check.op);
-    return [h("pre", step.body || "It printed nothing."), h("p.muted", `${step.headline} · `, opLink(check.lane, check.op))];
+    return [
+      h("pre", step.body || "It printed nothing."),
+      h("p.muted", `${step.headline} · `, opLink(check.lane, check.op)),
+    ];
   });
 }
 
 function checksView() {
   const { checks } = overview;
   if (!checks.length) return card("Checks", h("p.muted", "No check has run."));
-  const textOf = (check) => [nameOf(check.lane), check.command, check.passed ? "passed" : "failed"].join("\n");
+  const textOf = (check) =>
+    [nameOf(check.lane), check.command, check.passed ? "passed" : "failed"].join("\n");
   const show = (found) => {
     const list = h("div.diffs");
     return [list, paged(list, found, checkItem, 200)];
@@ -62,14 +74,19 @@ function checksView() {
 
 function costView() {
   const tokens = ({ usage }) => usage.input + usage.output;
-  const ranked = overview.lanes.filter(tokens).sort((one, other) => other.usage.usd - one.usage.usd || tokens(other) - tokens(one));
+  const ranked = overview.lanes
+    .filter(tokens)
+    .sort((one, other) => other.usage.usd - one.usage.usd || tokens(other) - tokens(one));
   if (!ranked.length) return card("Cost", h("p.muted", "No model was used."));
   const most = ranked.reduce((largest, lane) => Math.max(largest, tokens(lane)), 0);
   const makeCells = ({ id, usage: { input, cached, output, usd } }) => {
     const parts = Object.entries({ cached, uncached: input - cached, output });
     return [
       laneLink(id),
-      h("div.bar", parts.map(([kind, count]) => h(`i.${kind}`, { style: { width: percent(count, most) } }))),
+      h(
+        "div.bar",
+        parts.map(([kind, count]) => h(`i.${kind}`, { style: { width: percent(count, most) } })),
+      ),
       number(input),
       `${input ? Math.round((100 * cached) / input) : 0}%`,
       number(output),
