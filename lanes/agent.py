@@ -84,6 +84,8 @@ async def _perform(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
             changes=outcome.changes,
             status=outcome.status,
             seconds=outcome.seconds,
+            findings=outcome.findings,
+            rulings=outcome.rulings,
         )
     )
     return None

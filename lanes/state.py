@@ -5,6 +5,7 @@ from typing import Literal
 
 from lanes.tree import Tree
 from oplog import Change, History, Net, Op, Prompt, Reply, ToolCall, ToolResult, Usage, ops
+from oplog.audits import Excerpt
 
 
 def summarised(summary: str) -> History:
@@ -95,9 +96,9 @@ class LaneState:
             self.tree = self.tree.apply(changes)
             self.work.add(changes)
 
-    def say(self, text: str) -> None:
+    def say(self, text: str, attached: tuple[Excerpt, ...] = ()) -> None:
         self.abandon_calls()
-        self.history = self.history.then(Prompt(text=text))
+        self.history = self.history.then(Prompt(text=text, attached=attached))
 
     def answered_part(self) -> History:
         """The history without the prompts at its end, which the model has yet to act on."""

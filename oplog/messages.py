@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from oplog.audits import Excerpt
 from oplog.values import Text, Value
 
 
@@ -40,6 +41,8 @@ class Preamble(Value):
 
 class Prompt(Value):
     text: str
+    attached: tuple[Excerpt, ...] = ()
+    """By reference. They are spelled out, ahead of the text, on the way to a model."""
 
 
 class ToolCall(Value):

@@ -4,13 +4,14 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
+from oplog.audits import Audit, Finding, Ruling
 from oplog.changes import Change
 from oplog.messages import Preamble, Reply, ToolResult, Usage
 from oplog.plans import Plan
 from oplog.settings import Settings
 from oplog.values import OsText, Text, Value
 
-RoundCause = Literal["plan", "retry", "repair"]
+RoundCause = Literal["plan", "retry", "repair", "review"]
 Rung = Literal["git", "rule", "replay", "structure", "lane", "parent", "user", "conflicted"]
 RUNGS: tuple[Rung, ...] = get_args(Rung)
 
@@ -53,7 +54,7 @@ class Started(BaseOp):
     """The parent takes on a job, over a fresh snapshot. A session holds one job or several in turn."""
 
     kind: Literal["started"] = "started"
-    job: Literal["run", "plan", "fanout"]
+    job: Literal["run", "plan", "fanout", "audit"]
     goal: Text
     base: Snapshot
     settings: Settings
@@ -64,6 +65,7 @@ class Started(BaseOp):
     """A plan that stands in for the parent's model."""
     plan_file: OsText | None = None
     """Where a `plan` job is to put its result."""
+    audit: Audit | None = None
     goes_on: bool = False
     """It takes over from a job that was not delivered."""
     changes: tuple[Change, ...] = ()
@@ -94,6 +96,8 @@ class Performed(BaseOp):
     changes: tuple[Change, ...] = ()
     status: int | None = None
     """A command's exit status."""
+    findings: tuple[Finding, ...] | None = None
+    rulings: tuple[Ruling, ...] | None = None
     seconds: float = 0
 
 
@@ -145,6 +149,8 @@ class Forked(BaseOp):
     conflicts: tuple[Conflict, ...] = ()
     """Where that work does not fit. In a text file, `changes` leave both sides between markers."""
     rungs: dict[OsText, Rung] = Field(default_factory=dict)
+    findings: tuple[Finding, ...] | None = None
+    """The secrets that are withheld from the text that goes with its task."""
     prompt: Text | None = None
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from oplog.audits import Excerpt
 from oplog.values import OsText, Text, Value
 
 
@@ -16,6 +17,10 @@ class LaneSpec(Value):
     """A command in place of a model."""
     context: Literal["fork", "fresh"] = "fork"
     model: str | None = None
+    attached: tuple[Excerpt, ...] = ()
+    """Text that goes with its task."""
+    reviews: tuple[str, ...] = ()
+    """The fingerprints of the findings that it is to judge."""
 
 
 class Plan(Value):

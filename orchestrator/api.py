@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from oplog import UserError
+from oplog.audits import Delivery, Severity
 from orchestrator import apply, config, control, forks, jobs, plan_files, settle
 from orchestrator.branch import build_branch
 from orchestrator.conduct import conduct, resolve, resume
@@ -39,7 +40,7 @@ class Pi:
         self, goal: str, output: Path | str = plan_files.DEFAULT_NAME, *, keep_history: bool = False
     ) -> Result:
         """Explore, and write a plan to `output`. Nothing else changes."""
-        path = self._locate(output)
+        path = self.project.locate(output)
         plan_files.check_free(self.project, path)
         return await self._do(self._order(keep_history, carry=False)(job="plan", goal=goal, plan_file=path))
 
@@ -49,7 +50,7 @@ class Pi:
 
     async def fanout_from(self, plan: Path | str, *, keep_history: bool = False) -> Result:
         """Run a written plan. One from `plan` continues its session, so lanes inherit the exploration."""
-        path = self._locate(plan)
+        path = self.project.locate(plan)
         written = plan_files.read(path)
         order = self._order(keep_history)
         if written.session in self.project.store.sessions():
@@ -89,6 +90,55 @@ class Pi:
         )
         return await self._do(
             self._order(keep_history)(job="fanout", goal=task or run or "", plan=divide, globs=globs)
+        )
+
+    async def audit(
+        self,
+        question: str,
+        *,
+        paths: Sequence[str] = (),
+        since: str | None = None,
+        baseline: Path | str | None = None,
+        cache: Path | str | None = None,
+        fresh: bool = False,
+        shard_tokens: int | None = None,
+        output: Path | str | None = None,
+        format: Literal["md", "json", "sarif"] = "md",
+        fail_on: Severity | None = None,
+        plan: Path | str | None = None,
+    ) -> Result:
+        """Examine every file with read-only lanes. The result's `audit` has the findings and the coverage."""
+        from orchestrator.audit import deliver, prepare
+
+        def logged(path: Path | str | None) -> str | None:
+            return None if path is None else self.project.logged_name(path)
+
+        if output:
+            deliver.check_writable(self.project.locate(output))
+        if plan:
+            plan_files.check_free(self.project, self.project.locate(plan))
+        delivery = Delivery(
+            format=format, output=logged(output), fail_on=fail_on, cache=logged(cache), plan=logged(plan)
+        )
+        request = prepare.Request(
+            question=question,
+            paths=paths,
+            since=since,
+            baseline=logged(baseline),
+            fresh=fresh,
+            shard_tokens=shard_tokens,
+            delivery=delivery,
+        )
+        trusted = jobs.Revision(self.project, since) if since else None
+        settings = config.load(
+            self.project.repository.root,
+            self._overrides,
+            self._observer.on_notice,
+            trusted.read if trusted else None,
+        )
+        audit = partial(prepare.prepare, self.project, request, settings)
+        return await self._do(
+            jobs.Order(job="audit", goal=question, settings=settings, audit=audit, trusted=trusted)
         )
 
     async def replay(self, op: str | None = None) -> Result:
@@ -164,10 +214,6 @@ class Pi:
     def result(self, session: str | None = None) -> Result:
         """How a session stands, whether or not it is still running."""
         return Result.of(self.project.read(session))
-
-    def _locate(self, path: Path | str) -> Path:
-        place = self.project.directory / path
-        return place.parent.resolve() / place.name
 
     def _order(self, keep_history: bool, *, carry: bool = True) -> Callable[..., jobs.Order]:
         settings = config.load(self.project.repository.root, self._overrides, self._observer.on_notice)

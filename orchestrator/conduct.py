@@ -13,6 +13,7 @@ from lanes.workspace import Workspace, open_workspace
 from oplog import PiError, Plan, Settings, StorageError, UserError, ops
 from oplog.words import listed
 from orchestrator import apply, config, control, plan_files, settle
+from orchestrator.audit import deliver as audit
 from orchestrator.engine import run_job
 from orchestrator.equipment import equip
 from orchestrator.jobs import require_model
@@ -53,6 +54,8 @@ async def conduct(session: Session, world: World = REAL) -> None:
     finally:
         with trio.CancelScope(shield=True), suppress(StorageError):
             await session.sync()
+        if session.state.job.started.audit:
+            audit.write_report(session.log)
 
 
 async def resume(session: Session, overrides: Mapping[str, Any], world: World = REAL) -> None:
@@ -145,6 +148,9 @@ async def _run(session: Session, world: World) -> None:
 
 async def _deliver(session: Session) -> ops.Finished:
     job, parent = session.state.job, session.state.parent
+    if job.started.audit:
+        await session.sync()
+        return ops.Finished(lane=parent.id, wrote=audit.write_plan(session.log))
     if session.log.succeeded() and job.started.job == "plan":
         await session.sync()
         return ops.Finished(lane=parent.id, wrote=plan_files.write(session.log))

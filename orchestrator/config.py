@@ -23,9 +23,18 @@ _TABLES: dict[str, type[Value]] = {
 }
 
 
-def load(root: Path, overrides: Mapping[str, Any], notify: Callable[[str], None]) -> Settings:
+def load(
+    root: Path,
+    overrides: Mapping[str, Any],
+    notify: Callable[[str], None],
+    read: Callable[[str], bytes | None] | None = None,
+) -> Settings:
+    """`read` gives the project's files as of a revision, where those on disk are not to have a say."""
     settings = _with_file(Settings(), trust.user_directory() / FILE_NAME)
     match trust.standing(root):
+        case "trusted" if read:
+            name = f"{trust.DIRECTORY}/{FILE_NAME}"
+            settings = _with_text(settings, read(name) or b"", name)
         case "trusted":
             settings = _with_file(settings, root / trust.DIRECTORY / FILE_NAME)
         case "untrusted":
@@ -61,10 +70,12 @@ def amend(settings: Settings, values: Mapping[str, Any], source: str = "Settings
 
 
 def _with_file(settings: Settings, path: Path) -> Settings:
+    return _with_text(settings, path.read_bytes(), str(path)) if path.exists() else settings
+
+
+def _with_text(settings: Settings, content: bytes, name: str) -> Settings:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        return settings
-    except (OSError, ValueError) as error:
-        raise UserError(f"{path}: {error}.", hint="It must be TOML, saved as UTF-8.") from None
-    return amend(settings, values, str(path))
+        values = tomllib.loads(content.decode("utf-8-sig"))
+    except ValueError as error:
+        raise UserError(f"{name}: {error}.", hint="It must be TOML, saved as UTF-8.") from None
+    return amend(settings, values, name)

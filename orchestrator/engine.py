@@ -1,6 +1,7 @@
 """Carrying a job from wherever its log stands to its end. A new run is a replay of a nearly empty log."""
 
 from functools import partial
+from typing import Any
 
 import trio
 
@@ -13,6 +14,8 @@ from lanes.tools import Outcome, Refusal, Tool
 from lanes.workspace import Command, Workspace
 from oplog import LaneSpec, Plan, UserError, ops
 from orchestrator import prompts, settle
+from orchestrator.audit.review import review_plan
+from orchestrator.audit.tools import REPORT, VERDICT
 from orchestrator.checks import Checks, script_for
 from orchestrator.compaction import Compactor
 from orchestrator.delegation import FANOUT, INSPECT, Fanout, Inspect
@@ -49,8 +52,13 @@ class _Engine:
         self._scope = nursery.cancel_scope
         self._gate = Gate(session, models, self._pause)
         self._slots = trio.CapacityLimiter(self._settings.jobs)
-        delegation = (Tool(FANOUT, self._fanout), Tool(INSPECT, self._inspect))
-        self._runtime = equip(session, self._gate, workspace, delegation)
+        more_tools: tuple[Tool[Any], ...] = (
+            Tool(FANOUT, self._fanout),
+            Tool(INSPECT, self._inspect),
+            REPORT,
+            VERDICT,
+        )
+        self._runtime = equip(session, self._gate, workspace, more_tools)
         self._compactor = Compactor(self._runtime)
         self._checks = Checks(session, self._runtime, nursery)
 
@@ -63,13 +71,22 @@ class _Engine:
                 self._session.record(
                     ops.Prompted(lane=parent.id, cause="round", text=await self._run_round(parent))
                 )
-            if self._job.started.plan is None:
+            if self._job.has_planner:
                 return await self._work_until_checked(parent)
-            failure = await self._failure_to_repair(parent) if self._has_model() else None
-            if failure is None:
+            if (following := await self._next_round(parent)) is None:
                 return await self._ending_by_check(parent)
-            plan = Plan(lanes=(LaneSpec(name="repair", task=failure),), brief=self._job.started.plan.brief)
-            self._session.record(ops.Planned(lane=parent.id, plan=plan, cause="repair"))
+            self._session.record(following)
+
+    async def _next_round(self, parent: Lane) -> ops.Planned | None:
+        """What the harness itself plans, where no model does."""
+        started = self._job.started
+        if started.audit:
+            plan = review_plan(self._runtime, self._job)
+            return ops.Planned(lane=parent.id, plan=plan, cause="review") if plan else None
+        if started.plan and self._has_model() and (failure := await self._failure_to_repair(parent)):
+            plan = Plan(lanes=(LaneSpec(name="repair", task=failure),), brief=started.plan.brief)
+            return ops.Planned(lane=parent.id, plan=plan, cause="repair")
+        return None
 
     async def _work_as_lane(self, lane: Lane) -> ops.Ended:
         return await (

@@ -7,6 +7,7 @@ from orchestrator.gate import Gate
 from orchestrator.state import Round
 
 TURNS = 8
+TURNS_WITH_ATTACHED = 2
 READ_TOKENS_A_TURN = 2_000
 OUTPUT_TOKENS_A_TURN = 500
 
@@ -14,10 +15,15 @@ OUTPUT_TOKENS_A_TURN = 500
 def estimate(round: Round, preamble: Preamble, settings: Settings, gate: Gate) -> str:
     tokens, usd, price = 0, 0.0, None
     for lane in (lane for lane in round.lanes.values() if not lane.spec.run):
-        prefix = tokens_in(preamble, lane.history)
+        prefix, attached = (
+            tokens_in(preamble, lane.history),
+            sum(each.end - each.start for each in lane.spec.attached) // 4,
+        )
+        turns = TURNS_WITH_ATTACHED if lane.spec.attached else TURNS
         # Each turn sends all that came before it, from the cache, and adds a little.
-        added = TURNS * (READ_TOKENS_A_TURN + OUTPUT_TOKENS_A_TURN)
-        cached, output = TURNS * prefix + added * (TURNS - 1) // 2, TURNS * OUTPUT_TOKENS_A_TURN
+        added = turns * (READ_TOKENS_A_TURN + OUTPUT_TOKENS_A_TURN)
+        cached, output = turns * prefix + (attached + added // 2) * (turns - 1), turns * OUTPUT_TOKENS_A_TURN
+        added += attached
         tokens += cached + added + output
         if price := gate.facts(lane.model(settings)).price:
             read = price.input if price.cache_read is None else price.cache_read
@@ -26,7 +32,7 @@ def estimate(round: Round, preamble: Preamble, settings: Settings, gate: Gate) -
         return "Estimate: no model is used."
     spent = f"${gate.spent.usd:,.2f}" if price else f"{gate.spent.tokens:,.0f} tokens"
     return (
-        f"Estimate: {round_off(tokens):,} tokens{f', ${usd:,.2f}' if price else ''}, at {TURNS} turns a lane. "
+        f"Estimate: {round_off(tokens):,} tokens{f', ${usd:,.2f}' if price else ''}, at {turns} turns a lane. "
         f"Budget: {describe_cap(gate.cap, price)}; spent so far: {spent}."
     )
 

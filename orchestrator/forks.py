@@ -39,7 +39,7 @@ def begin(
     for op in project.store.with_origins(logged[:through]):
         record.fold(op)
     job, lane = record.state.job, record.state.lanes[target.lane]
-    if say is not None and (lane.spec.run or (lane.host is None and job.started.plan)):
+    if say is not None and (lane.spec.run or (lane.host is None and not job.has_planner)):
         raise UserError(
             f"Lane {lane.name} has no model to say that to.", hint="Choose an op of a lane that has one."
         )

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import trio
 
+from lanes.attachments import Attachments
 from lanes.models import Facts, Failure, Model, Request, Response, facts_of, tokens_in
 from oplog import Usage, ops
 from orchestrator.budget import Amount, cap_of, describe_cap, option_to_raise, output_that_fits
@@ -33,6 +34,7 @@ class Gate:
         self._settings = session.state.job.settings
         self._models = models
         self._pause = pause
+        self._attachments = Attachments(session.state.job.base, session.contents, session.redact)
         self.facts: Callable[[str], Facts] = cache(partial(facts_of, settings=self._settings))
         self.cap = cap_of(self._settings)
         self.spent = Amount.of(usage for lane in session.state.lanes.values() for usage in lane.usages)
@@ -56,10 +58,13 @@ class Gate:
         return await self._unless_pausing(await self._send(replace(request, model=fallback)))
 
     async def release(self, lane: str) -> None:
+        self._attachments.release(lane)
         await self._models.release(lane)
 
     async def _send(self, request: Request) -> Response | Failure:
         lane, facts = self._session.state.lanes[request.lane], self.facts(request.model)
+        if lane.spec.attached:
+            request = replace(request, history=self._attachments.spell_out(lane.id, request.history))
         input_tokens = tokens_in(request.preamble, request.history)
         wanted = self._settings.request.output_max or facts.output_max
 

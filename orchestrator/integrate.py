@@ -11,6 +11,7 @@ from lanes.runtime import Runtime
 from lanes.tree import Tree
 from oplog import Change, Conflict, LaneSpec, ops
 from orchestrator import prompts
+from orchestrator.audit.review import withheld_in
 from orchestrator.ladder import Climb, climb, rule_for
 from orchestrator.state import Lane, Round
 
@@ -71,6 +72,7 @@ async def fork(runtime: Runtime, lane: Lane, start: Start) -> ops.Forked:
         changes=carried.changes,
         conflicts=tuple(clash.conflict for clash in clashes),
         rungs=carried.rungs,
+        findings=tuple(withheld_in(runtime, lane)) if lane.spec.attached and not lane.briefed else None,
         prompt=None if lane.spec.run else "\n\n".join(said) or None,
     )
 

@@ -3,23 +3,31 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import trio
 
 from lanes.contents import Contents
 from lanes.disk import FILE_BYTES_MAX
-from lanes.git.snapshot import Scan, scan
+from lanes.git.snapshot import Scan, list_commit, scan
 from lanes.globs import Globs
+from lanes.instructions import instructions, read_through_link
 from lanes.merge.trees import merge_into
 from lanes.secrets import SecretFiles
 from lanes.tools import BASIC_TOOLS
-from lanes.tree import Tree
+from lanes.tools.bash import BASH
+from lanes.tools.files import READ
+from lanes.tree import Base, Tree
 from lanes.workspace import describe
 from oplog import Change, Plan, Preamble, Sandbox, Settings, UserError, ops
+from oplog.audits import Audit
 from oplog.words import counted, listed
 from orchestrator import plan_files, prompts, worktree
+from orchestrator.audit import prompts as audit_prompts
+from orchestrator.audit.scope import resolve
+from orchestrator.audit.tools import REPORT, VERDICT
 from orchestrator.budget import check_affordable
 from orchestrator.delegation import FANOUT, INSPECT, validate
 from orchestrator.observer import Observer
@@ -28,15 +36,30 @@ from orchestrator.record import Project, Record
 from orchestrator.session import Session, open_session
 
 
+class Revision:
+    """The project's files as of a commit."""
+
+    def __init__(self, project: Project, revision: str) -> None:
+        commit = resolve(project.repository, revision)
+        self._tree = Tree(Base(lambda: list_commit(project.repository, commit)))
+        self._contents = Contents(project.repository.objects_dir, project.store.blobs)
+
+    def read(self, path: str) -> bytes | None:
+        return read_through_link(self._tree, self._contents, path)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Order:
     """What the user asked for."""
 
-    job: Literal["run", "plan", "fanout"]
+    job: Literal["run", "plan", "fanout", "audit"]
     goal: str
     settings: Settings
     plan: Callable[[Tree, Contents], Plan] | None = None
     """Divides the work, in place of the parent's model."""
+    audit: Callable[[Preamble, Scan, Contents], tuple[Audit, Plan | None]] | None = None
+    trusted: "Revision | None" = None
+    """Where the project's instructions come from, if not from its files as they are."""
     globs: Sequence[str] = ()
     """The files that `plan` is to divide."""
     plan_file: Path | None = None
@@ -49,59 +72,76 @@ class Order:
 
 @asynccontextmanager
 async def begin(project: Project, order: Order, observer: Observer) -> AsyncIterator[Session]:
+    _check(project, order)
+    found = await _look(project, order, observer)
+    fields = await trio.to_thread.run_sync(_prepare, project, order, found, abandon_on_cancel=True)
+    base = found.pin(project.repository, project.store.blobs)
+    record = Record(project, order.session or project.store.create(base.id, order.goal))
+    record.bases[base.id] = found.base
+    with open_session(record, observer) as session:
+        session.learn_secrets(found.base)
+        state = session.state
+        if state.jobs:
+            fields |= await _after_earlier_jobs(session, order, found, fields["preamble"])
+        if not (order.plan or order.audit):
+            map_ = None if state.jobs and state.job.has_planner else repo_map(Tree(found.base))
+            fields["prompt"] = prompts.opening(order.job, order.goal, map_, project.repository.prefix)
+        parent = state.parent.id if state.jobs else state.id
+        session.record(
+            ops.Started(
+                lane=parent, job=order.job, goal=order.goal, base=base, settings=order.settings, **fields
+            )
+        )
+        yield session
+
+
+def _check(project: Project, order: Order) -> None:
     if not order.goal.strip():
         raise UserError("The task is empty.", hint="Say what to do, in quotes.")
     if order.plan is None:
         require_model(order.settings)
-    if (
-        order.settings.sandbox != Sandbox()
-        and (refused := describe(project.repository, order.settings.sandbox)).refusal
-    ):
-        raise UserError(refused.refusal, hint=refused.advice or "")
-    found = await _look(project, order, observer)
-    tree = Tree(found.base)
-    plan = (
-        order.plan(tree, Contents(project.repository.objects_dir, project.store.blobs))
-        if order.plan
-        else None
+    sandbox = order.settings.sandbox
+    if sandbox != Sandbox() and (described := describe(project.repository, sandbox)).refusal:
+        raise UserError(described.refusal, hint=described.advice or "")
+
+
+def _prepare(project: Project, order: Order, found: Scan) -> dict[str, Any]:
+    """The fields of the job's first op that follow from its snapshot."""
+    contents, tree = Contents(project.repository.objects_dir, project.store.blobs), Tree(found.base)
+    read = order.trusted.read if order.trusted else partial(read_through_link, tree, contents)
+    preamble = preamble_for(order.job, instructions(project.repository.root, project.repository.prefix, read))
+    audit, plan = (
+        order.audit(preamble, found, contents)
+        if order.audit
+        else (None, order.plan and order.plan(tree, contents))
     )
     if plan:
         validate(plan, {}, order.settings)
         if any(not spec.run and not spec.model for spec in plan.lanes):
             require_model(order.settings)
-    base = found.pin(project.repository, project.store.blobs)
-    record = Record(project, order.session or project.store.create(base.id, order.goal))
-    with open_session(record, observer) as session:
-        session.learn_secrets(found.base)
-        session.log.bases[base.id] = found.base
-        state, preamble = session.state, preamble_for(order.job)
-        if state.applying:
-            raise UserError(
-                f"Session {state.id} was cut off while applying.",
-                hint=f"Finish it with `pi replay {state.last_op}`.",
-            )
-        undelivered = bool(state.jobs) and state.job.is_outstanding
-        if undelivered and not order.carry:
-            observer.on_notice(
-                f"This sets aside the unapplied work of the last job. `pi replay {state.last_op} --fork` recovers it."
-            )
-        known = bool(state.jobs) and state.parent.history.last is not None
-        map_ = None if known or plan else repo_map(tree)
-        started = ops.Started(
-            lane=state.parent.id if state.jobs else state.id,
-            job=order.job,
-            goal=order.goal,
-            base=base,
-            settings=order.settings,
-            preamble=None if state.jobs and state.preamble == preamble else preamble,
-            prompt=None if plan else prompts.opening(order.job, order.goal, map_, project.repository.prefix),
-            plan=plan,
-            plan_file=plan_files.logged_name(project, order.plan_file) if order.job == "plan" else None,
-            goes_on=order.carry and undelivered,
-            changes=await _carried(session, found) if order.carry and undelivered else (),
+    plan_file = project.logged_name(order.plan_file) if order.job == "plan" and order.plan_file else None
+    return {"preamble": preamble, "plan": plan, "plan_file": plan_file, "audit": audit}
+
+
+async def _after_earlier_jobs(
+    session: Session, order: Order, found: Scan, preamble: Preamble
+) -> dict[str, Any]:
+    state = session.state
+    if state.applying:
+        hint = f"Finish it with `pi replay {state.last_op}`."
+        raise UserError(f"Session {state.id} was cut off while applying.", hint=hint)
+    outstanding = state.job.is_outstanding
+    if outstanding and not order.carry:
+        session.observer.on_notice(
+            f"This sets aside the last job's unapplied work. `pi replay {state.last_op} --fork` recovers it."
         )
-        session.record(started)
-        yield session
+    goes_on = outstanding and order.carry
+    changes = await _carried(session, found) if goes_on else ()
+    return {
+        "preamble": None if state.preamble == preamble else preamble,
+        "goes_on": goes_on,
+        "changes": changes,
+    }
 
 
 def require_model(settings: Settings) -> None:
@@ -151,8 +191,13 @@ async def _carried(session: Session, found: Scan) -> tuple[Change, ...]:
     return merged.changes
 
 
-def preamble_for(job: str) -> Preamble:
-    specs = [tool.signature.spec() for tool in BASIC_TOOLS]
-    if job == "run":
-        return Preamble(system=prompts.SYSTEM, tools=tuple(specs))
-    return Preamble(system=prompts.SYSTEM_WITH_LANES, tools=(*specs, FANOUT.spec(), INSPECT.spec()))
+def preamble_for(job: str, project_instructions: str = "") -> Preamble:
+    system, tools = prompts.SYSTEM, [tool.signature for tool in BASIC_TOOLS]
+    if job == "audit":
+        system, tools = (
+            audit_prompts.SYSTEM,
+            [READ.signature, BASH.signature, REPORT.signature, VERDICT.signature],
+        )
+    elif job != "run":
+        system, tools = prompts.SYSTEM_WITH_LANES, [*tools, FANOUT, INSPECT]
+    return Preamble(system=system + project_instructions, tools=tuple(tool.spec() for tool in tools))

@@ -24,7 +24,7 @@ class Permissions:
 
     def objection(self, lane: LaneState, path: str) -> str | None:
         job = self._session.state.job
-        if job.started.job == "plan" or job.settings.mode == "read-only":
+        if job.started.job in ("plan", "audit") or job.settings.mode == "read-only":
             return "This job is read-only: no file can be changed."
         writer = self._session.state.lanes.get(lane.id)
         if writer and self._protected.matches(path):
@@ -45,7 +45,7 @@ class Permissions:
         confined = settings.sandbox.confined
         if command in self._users_own or settings.mode == "auto" or (confined and settings.mode != "confirm"):
             return
-        if settings.mode == "read-only":
+        if settings.mode == "read-only" or self._session.state.job.started.audit:
             raise UserError("A read-only job runs no command outside the sandbox.", hint="Drop --no-sandbox.")
         name = self._session.state.lanes[lane].name
         async with self._one_question:

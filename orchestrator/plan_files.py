@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from oplog import LaneSpec, Plan, UserError, content_id, ops
+from oplog import LaneSpec, Plan, UserError, content_id
+from oplog.disk import writing_to
 from orchestrator.plan import PlanFile, parse_plan, render_plan
 from orchestrator.record import Project, Record
 
@@ -21,10 +22,10 @@ def read(path: Path) -> PlanFile:
 
 def check_free(project: Project, path: Path) -> None:
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise UserError(f"Cannot write a file in {path.parent}.", hint="Name another place with -o.")
+        raise UserError(f"Cannot write a file in {path.parent}.", hint="Name another place.")
     if os.path.lexists(path) and not _is_as_written(project, path):
         message = f"{path.name} exists, and is not a plan as `pi plan` wrote it."
-        raise UserError(message, hint="Move it away, or name another file with -o.")
+        raise UserError(message, hint="Move it away, or name another file.")
 
 
 def write(record: Record) -> str:
@@ -36,21 +37,20 @@ def write(record: Record) -> str:
         lanes=(LaneSpec(name="all", task=goal),), brief=state.parent.answer
     )
     plan = plan.model_copy(update={"check": state.job.settings.check or plan.check})
-    content = render_plan(PlanFile(title=goal, plan=plan, session=state.id)).encode(errors="surrogateescape")
-    path = record.project.repository.root / state.job.started.plan_file
+    return save(
+        record.project, state.job.started.plan_file, PlanFile(title=goal, plan=plan, session=state.id)
+    )
+
+
+def save(project: Project, name: str, plan: PlanFile) -> str:
+    path, content = project.repository.root / name, render_plan(plan).encode(errors="surrogateescape")
     if not (path.is_file() and path.read_bytes() == content):
-        check_free(record.project, path)
-        draft = path.with_name(f".pi-draft-{state.id}")
-        draft.write_bytes(content)
-        draft.replace(path)
+        check_free(project, path)
+        with writing_to(path):
+            draft = path.with_name(f".pi-draft-{content_id(content)[:16]}")
+            draft.write_bytes(content)
+            draft.replace(path)
     return content_id(content)
-
-
-def logged_name(project: Project, path: Path | None) -> str:
-    """Relative to the root where it can be, so that a log does not depend on where the repository is."""
-    assert path
-    root = project.repository.root
-    return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
 
 def left_out(project: Project, path: Path | None, *, writing: bool) -> set[str]:
@@ -69,8 +69,7 @@ def _session_of(path: Path) -> str | None:
 
 
 def _is_as_written(project: Project, path: Path) -> bool:
-    session = _session_of(path)
-    if session is None or session not in project.store.sessions():
-        return False
-    oid = content_id(path.read_bytes())
-    return any(isinstance(op, ops.Finished) and op.wrote == oid for op in project.store.read(session))
+    """Some job's last op has the content ID of what it wrote."""
+    wrote = b'"wrote":"%b"' % content_id(path.read_bytes()).encode() if path.is_file() else None
+    logs = map(project.store.log_path, project.store.sessions())
+    return wrote is not None and any(wrote in log.read_bytes() for log in logs)

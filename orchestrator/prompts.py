@@ -54,6 +54,8 @@ def opening(job: str, goal: str, repo_map: str | None, directory: str) -> str:
 
 def assignment(spec: LaneSpec, brief: str, *, again: bool) -> str:
     """The task comes last, where a model heeds it most."""
+    if spec.attached or spec.reviews:
+        return f"You are now lane {spec.name}. {spec.task}"
     role = (
         f"Lane {spec.name}, you have a new task."
         if again

@@ -58,15 +58,32 @@ class Project:
         self.repository = Repository.discover(self.directory)
         self.store = Store(self.repository.sessions_dir)
 
-    def name_of(self, path: Path) -> str:
-        """A path that the user typed, as the log has it."""
+    def locate(self, path: Path | str) -> Path:
+        """A path that the user typed. Its last part may be a link, and stays one."""
         place = Path(os.path.normpath(self.directory / path))
-        place = place.parent.resolve() / place.name
-        if not place.is_relative_to(self.repository.root):
+        return place.parent.resolve() / place.name
+
+    def name_of(self, path: Path) -> str:
+        if os.path.isabs(name := self.logged_name(path)):
             raise UserError(
                 f"{path} is outside the repository.", hint=f"Name a path in {self.repository.root}."
             )
-        return str(place.relative_to(self.repository.root))
+        return name
+
+    def logged_name(self, path: Path | str) -> str:
+        """Relative to the root where it can be, so that a log does not depend on where the repository is."""
+        place = self.locate(path)
+        return str(
+            place.relative_to(self.repository.root) if place.is_relative_to(self.repository.root) else place
+        )
+
+    def shown(self, logged_name: str) -> str:
+        """As the user would type it."""
+        return (
+            logged_name
+            if os.path.isabs(logged_name)
+            else os.path.relpath(self.repository.root / logged_name, self.directory)
+        )
 
     def read(self, session: str | None = None) -> "Record":
         """The session whose ID begins with `session`, or the newest, as it stands now."""

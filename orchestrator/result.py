@@ -6,6 +6,7 @@ from typing import Any
 
 from oplog import Change, Usage
 from oplog.messages import total
+from orchestrator.audit.outcome import AuditResult
 from orchestrator.record import Record, SessionStatus
 from orchestrator.state import Lane, LaneStatus
 from orchestrator.views.digest import activity, trouble
@@ -68,6 +69,7 @@ class Result:
     """The check that ran on the final tree, or `None` if nothing checked it."""
     drifted: bool
     """The user's files had changed, so what was applied is not the tree that was checked."""
+    audit: AuditResult | None
 
     @classmethod
     def of(cls, record: Record) -> "Result":
@@ -89,6 +91,7 @@ class Result:
             detail=next((stop for stop in stops if stop), ""),
             files=state.parent.work.paths(),
             check={"command": checked.command, "passed": checked.status == 0} if checked else None,
+            audit=AuditResult.of(job) if job.started.audit else None,
             drifted=applied and job.applies[-1].drifted,
         )
 

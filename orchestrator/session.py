@@ -60,7 +60,14 @@ class Session:
                 return op.model_copy(update={"say": self.redact(op.say)})
             case ops.Prompted() | ops.Steered() if op.text:
                 return op.model_copy(update={"text": self.redact(op.text)})
-            case ops.Started() | ops.Forked() if op.prompt:
+            case ops.Started():
+                preamble = op.preamble and op.preamble.model_copy(
+                    update={"system": self.redact(op.preamble.system)}
+                )
+                return op.model_copy(
+                    update={"preamble": preamble, "prompt": op.prompt and self.redact(op.prompt)}
+                )
+            case ops.Forked() if op.prompt:
                 return op.model_copy(update={"prompt": self.redact(op.prompt)})
             case _:
                 return op

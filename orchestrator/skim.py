@@ -47,7 +47,13 @@ class Skimmed(Record):
 
     def _fold_turns(self, lines: list[bytes], following: Op | None) -> None:
         lane = self.state.lanes[following.lane] if lines and isinstance(following, ops.Ended) else None
-        if lane and lane.host and not lane.children and not lane.pending and not self._wanted(lane):
+        if (
+            lane
+            and lane.host
+            and not lane.children
+            and not lane.pending
+            and not (self._wanted(lane) or self.state.job.started.audit)
+        ):
             turns = [orjson.loads(line) for line in lines]
             # From its last reply on, it is folded in full, for its answer and its open calls.
             last = max(index for index, turn in enumerate(turns) if turn["kind"] == "replied")

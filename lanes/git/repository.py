@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,9 +24,21 @@ class GitError(UserError):
     """Git refused, for a reason that it has put into words."""
 
 
-def git(directory: Path, *arguments: str, stdin: bytes = b"", check: bool = True) -> bytes:
+def git(
+    directory: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    check: bool = True,
+    variables: Mapping[str, str] = {},
+) -> bytes:
     """Without `check`, a status below 128 is an answer, such as "not set". Above that, git has died."""
-    environment = {**os.environ, "LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
+    environment = {
+        **os.environ,
+        **variables,
+        "LC_ALL": "C",
+        "GIT_NO_LAZY_FETCH": "1",
+        "GIT_NO_REPLACE_OBJECTS": "1",
+    }
     try:
         done = subprocess.run(
             ["git", *_QUIETLY, *arguments], cwd=directory, input=stdin, capture_output=True, env=environment

@@ -10,6 +10,7 @@ from lanes.disk import FILE_BYTES_MAX, TooLarge
 from lanes.runtime import Runtime
 from lanes.state import LaneState
 from oplog import Change, ToolCall, ToolSpec, UserError, Value, ops
+from oplog.audits import Finding, Ruling
 
 
 class Refusal(Exception):
@@ -27,6 +28,8 @@ class Outcome:
     error: bool = False
     status: int | None = None
     seconds: float = 0
+    findings: tuple[Finding, ...] | None = None
+    rulings: tuple[Ruling, ...] | None = None
 
 
 A = TypeVar("A", bound=Arguments)

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import deliver, lanes, look, setup, upkeep, work
+from orchestrator.cli import audit, deliver, lanes, look, report, setup, upkeep, work
 
 app = typer.Typer(
     help="A coding agent for jobs too big for one context window.",
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (work, deliver, look, upkeep, setup):
+for commands in (work, audit, deliver, look, report, upkeep, setup):
     app.add_typer(commands.app)
 app.add_typer(lanes.app, name="lanes")
 

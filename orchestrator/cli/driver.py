@@ -13,13 +13,14 @@ import typer
 from oplog import PiError
 from oplog.words import counted
 from orchestrator.api import Pi
-from orchestrator.cli import terminal
+from orchestrator.cli import audit, terminal
 from orchestrator.cli.options import AgentOptions
 from orchestrator.cli.progress import Board, Lines
 from orchestrator.result import Result
 from orchestrator.views.summary import summarize
 
 EXIT_STATUS = {"done": 0, "incomplete": 1, "paused": 3}
+FOUND = 4
 INTERRUPTED = 130
 
 T = TypeVar("T")
@@ -37,6 +38,8 @@ def run_job(
             advice = f"Go on with `pi replay {progress.record.state.last_op}`."
             if options.json:
                 terminal.show_json(Result.of(progress.record))
+            if progress.record.state.job.started.audit:
+                audit.present(progress.record, to_stdout=not options.json)
             if isinstance(error, PiError):
                 error.hint = f"{error.hint} {advice}".strip()
             else:
@@ -45,7 +48,9 @@ def run_job(
     assert progress.record
     if options.json:
         terminal.show_json(result)
-    else:
+    if result.audit and audit.present(progress.record, to_stdout=not options.json):
+        raise typer.Exit(FOUND)
+    if not (options.json or result.audit):
         terminal.show([summarize(progress.record, result, terminal.spell)])
     raise typer.Exit(EXIT_STATUS[result.status])
 

@@ -53,9 +53,12 @@ class Lines(Observer):
             case ops.Forked():
                 self.on_start(lane.name)
             case ops.Merged() | ops.Ended() if lane.host and lane.settled:
-                self.print(
-                    f"{lane.name}: {lane.status}. {digest.trouble(lane) or counted(len(lane.files()), 'file')}"
-                )
+                if record.state.job.started.audit and lane.succeeded:
+                    self.print(f"{lane.name}: done")
+                else:
+                    self.print(
+                        f"{lane.name}: {lane.status}. {digest.trouble(lane) or counted(len(lane.files()), 'file')}"
+                    )
             case ops.Faulted(wait_s=None) | ops.Compacted(of="inherited"):
                 pass
             case ops.Checked() | ops.Faulted() | ops.Compacted():

@@ -22,7 +22,7 @@ class Fault:
 
 Turn = str | Sequence[Call] | Fault
 
-_ASSIGNMENT = re.compile(r"^You are now lane (\S+), not the planner", re.MULTILINE)
+_ASSIGNMENT = re.compile(r"^You are now lane (\S+?)(?:, not the planner|\. )", re.MULTILINE)
 
 
 @dataclass(frozen=True)

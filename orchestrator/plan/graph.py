@@ -10,7 +10,7 @@ from oplog import LaneSpec, Plan, UserError
 if TYPE_CHECKING:
     from networkx import DiGraph
 
-LANES_MAX = 10_000
+LANES_MAX = 20_000
 NAME_CHARACTERS_MAX = 100
 NAMES_SHOWN_MAX = 12
 

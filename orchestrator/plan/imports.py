@@ -22,9 +22,11 @@ _JVM = (".java", ".kt", ".scala")
 _C = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".m", ".mm")
 
 
-def import_graph(paths: Collection[str], read: Callable[[str], bytes]) -> dict[str, list[str]]:
-    """For each of `paths`, the others that it imports, sorted. Reads a file once, if it knows its kind."""
-    files, graph = _Files(paths), {}
+def import_graph(
+    paths: Collection[str], read: Callable[[str], bytes], among: Collection[str] | None = None
+) -> dict[str, list[str]]:
+    """For each of `paths`, the others (or those `among`) that it imports. Reads a file once, if it knows its kind."""
+    files, graph = _Files(paths if among is None else among), {}
     for path in paths:
         find = _LANGUAGES.get(posixpath.splitext(path)[1])
         found = find(files, path, os.fsdecode(read(path)[:SCANNED_BYTES_MAX])) if find else ()

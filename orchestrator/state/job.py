@@ -34,7 +34,12 @@ class Job:
     @property
     def check(self) -> str | None:
         """A plan cannot replace the user's check."""
-        return self.settings.check or self.planned_check
+        return (self.settings.check or self.planned_check) if self.started.job != "audit" else None
+
+    @property
+    def has_planner(self) -> bool:
+        """Whether the parent has a model, or only carries out what is given."""
+        return self.started.prompt is not None
 
     @property
     def needs_model(self) -> bool:

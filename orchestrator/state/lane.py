@@ -198,7 +198,7 @@ class Lane(LaneState):
         self.change(op.changes)
         if op.prompt:
             self.round = None
-            self.say(op.prompt)
+            self.say(op.prompt, self.spec.attached if self.history.last is None else ())
 
     def _start_of(self, op: ops.Forked) -> Tree:
         assert self.host and self.host.round

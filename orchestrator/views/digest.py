@@ -57,7 +57,7 @@ def trouble(lane: Lane) -> str:
         return f"It conflicts in {listed([f'{each.path} ({each.reason})' for each in lane.part.merge.conflicts], 5)}."
     if lane.host and lane.status == "waiting" and lane.ending:
         return "It has finished, and waits for its turn to merge."
-    if lane.status == "unchanged":
+    if lane.status == "unchanged" and not (lane.spec.attached or lane.spec.reviews):
         return "It changed no file."
     return lane.ending.detail if lane.ending else ""
 
@@ -75,7 +75,10 @@ def of_plan(round: Round, check: str | None) -> str:
     plan = round.plan
     lines = [f"The plan has {counted(len(plan.lanes), 'lane')}:"]
     for spec in plan.lanes[:PLAN_LANES_MAX]:
-        lines.append(f"  {spec.name}: {one_line(spec.task if spec.run is None else f'$ {spec.run}', 100)}")
+        what = listed([each.path for each in spec.attached], 3) or (
+            f"$ {spec.run}" if spec.run else spec.task
+        )
+        lines.append(f"  {spec.name}: {one_line(what, 100)}")
         facts = {
             "locks": listed(spec.files, 4),
             "after": listed(spec.after),
@@ -88,4 +91,4 @@ def of_plan(round: Round, check: str | None) -> str:
         lines += (f"      {key}: {value}" for key, value in facts.items() if value)
     if len(plan.lanes) > PLAN_LANES_MAX:
         lines.append(f"  and {len(plan.lanes) - PLAN_LANES_MAX} more")
-    return "\n".join([*lines, f"Check: {check or 'none'}"])
+    return "\n".join(lines if plan.lanes[0].attached else [*lines, f"Check: {check or 'none'}"])

@@ -82,6 +82,7 @@ def heading(record: Record, lane: Lane) -> Iterator[str]:
     if lane.host:
         yield f"Forked from {lane.host.name} at op {lane.forked_at}, with {lane.spec.context} context."
     for label, value in (
+        ("Attached", listed([each.path for each in lane.spec.attached], 200)),
         ("Locks", listed(lane.spec.files)),
         ("After", listed(lane.spec.after)),
         ("Check", lane.spec.check),

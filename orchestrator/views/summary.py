@@ -1,6 +1,5 @@
 """How a job ended: its lanes, a diffstat, the check, the cost and the next command."""
 
-import os
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +24,7 @@ def summarize(record: Record, result: Result, spell: Spell) -> str:
         [result.answer.strip()],
         [*_lanes(record, result), *_untouched(record), *_to_review(record)],
         list(diffstat(record.state.parent.work.changes(), record.contents)),
-        [*_verdict(record, result, spell), f"Cost: {cost(result.usage)}", spell(_next_step(record, result))],
+        [*_verdict(record, result, spell), f"Cost: {cost(result.usage)}", spell(next_step(record, result))],
     ]
     return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in sections)))
 
@@ -140,14 +139,14 @@ def _verdict(record: Record, result: Result, spell: Spell) -> Iterator[str]:
         yield "It already failed on the base, before any change."
     yield drift_warning(result)
     if job.started.plan_file and result.status == "done":
-        yield f"Wrote {_plan_name(record)}."
+        yield f"Wrote {record.project.shown(job.started.plan_file)}."
     elif result.applied:
         yield "Applied to your working tree, as uncommitted changes."
     else:
         yield "Not applied." if result.files else "No file was changed."
 
 
-def _next_step(record: Record, result: Result) -> str:
+def next_step(record: Record, result: Result) -> str:
     job, session = record.state.job, f"--session {result.session}"
     if result.status in ("paused", "crashed"):
         remedy = f" {job.paused.remedy}" if job.paused and job.paused.remedy else ""
@@ -162,7 +161,9 @@ def _next_step(record: Record, result: Result) -> str:
     if trouble or record.state.parent.cut_short:
         steps.append(f"`pi replay {result.op}` tries again")
     elif job.started.plan_file:
-        steps.append(f"read it, then run `pi plan --fanout --from {shlex.quote(_plan_name(record))}`")
+        steps.append(
+            f"read it, then run `pi plan --fanout --from {shlex.quote(record.project.shown(job.started.plan_file))}`"
+        )
     if result.applied:
         steps.append("`git diff` shows the change, and `pi undo` takes it back")
     elif result.files:
@@ -170,10 +171,3 @@ def _next_step(record: Record, result: Result) -> str:
             f"`pi apply {session}` takes {'the result' if result.status == 'done' else 'what there is'}"
         )
     return f"Next: {'; '.join(steps)}." if steps else ""
-
-
-def _plan_name(record: Record) -> str:
-    project = record.project
-    return os.path.relpath(
-        project.repository.root / (record.state.job.started.plan_file or ""), project.directory
-    )

@@ -44,7 +44,7 @@ def test_a_plan_without_edges_does_not_load_networkx():
     ("lanes", "culprit", "text"),
     [
         ([], None, "The plan has no lanes. Add a lane with a name and a task."),
-        ([lane("a")] * (LANES_MAX + 1), None, "The plan has 10,001 lanes, and the most is 10,000. Give each"),
+        ([lane("a")] * (LANES_MAX + 1), None, "The plan has 20,001 lanes, and the most is 20,000. Give each"),
         ([lane("a"), lane("a")], "a", "Two lanes are named 'a'. Rename one of them."),
         *(
             ([lane(name)], name, f"{name!r} cannot be a lane's name. Use")

@@ -1,0 +1,48 @@
+"""What a project has to say to agents."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from lanes.contents import Contents
+from lanes.tree import Tree, parents
+
+NAMES = ("AGENTS.md", "CLAUDE.md")
+CHARACTERS_MAX = 40_000
+
+
+def instructions(root: Path, prefix: str, read: Callable[[str], bytes | None]) -> str:
+    """From the working directory upward, outermost first. `read` gives a file of the repository."""
+    found = [*_above(root), *_within(prefix, read)]
+    texts = (
+        f"\n\nInstructions from {name}:\n{content.decode('utf-8-sig', 'replace').strip()}"
+        for name, content in found
+    )
+    return "".join(text[:CHARACTERS_MAX].replace("\r\n", "\n") for text in texts)
+
+
+def read_through_link(tree: Tree, contents: Contents, path: str) -> bytes | None:
+    """`CLAUDE.md` is often a link to `AGENTS.md`, or the other way round. No link leads out of the tree."""
+    entry = tree.get(path)
+    if entry and entry.mode == "link":
+        entry = tree.get(
+            posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(contents.read(entry.oid))))
+        )
+    return contents.read(entry.oid) if entry and entry.mode != "link" else None
+
+
+def _within(prefix: str, read: Callable[[str], bytes | None]) -> Iterator[tuple[str, bytes]]:
+    for directory in ("", *(f"{each}/" for each in reversed(list(parents(f"{prefix}x"))))):
+        files = ((directory + name, read(directory + name)) for name in NAMES)
+        yield from [(path, content) for path, content in files if content][:1]
+
+
+def _above(root: Path) -> Iterator[tuple[str, bytes]]:
+    """Only the user's own files: anyone can write to a directory such as /tmp."""
+    for depth, directory in reversed(list(enumerate(root.parents, 1))):
+        owners = (root.stat().st_uid, 0)
+        files = [directory / name for name in NAMES if (directory / name).is_file()]
+        yield from [
+            ("../" * depth + path.name, path.read_bytes()) for path in files if path.stat().st_uid in owners
+        ][:1]

@@ -1,0 +1,83 @@
+"""Anchoring a finding in its file, and folding those that are one."""
+
+import re
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from typing import get_args
+
+from lanes.redaction import PLACEHOLDER
+from oplog.audits import Finding, Severity
+
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+QUOTE_CHARACTERS_MAX = 200
+
+
+def locate(text: str, quote: str, line: int) -> int | None:
+    """The line of the quote that is nearest to `line`. White space may differ."""
+    pattern, places, number, position = r"\s+".join(map(re.escape, quote.split())), [], 1, 0
+    for found in re.finditer(pattern, text) if pattern else ():
+        number, position = number + text.count("\n", position, found.start()), found.start()
+        places.append(number)
+    return min(places, key=lambda place: abs(place - line), default=None)
+
+
+def fingerprint(path: str, lines: list[str], line: int) -> str:
+    """Of the whole line where a quote begins: two models seldom quote the same stretch of it."""
+    words = lines[line - 1].split() if lines else []
+    occurrence = sum(other.split() == words for other in lines[: line - 1])
+    return sha256("\0".join([path, str(occurrence), *words]).encode(errors="surrogateescape")).hexdigest()[
+        :24
+    ]
+
+
+def fold(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each place, the most severe first. What another said there differently is kept in its detail."""
+    by_place: dict[str, Finding] = {}
+    for finding in sorted(
+        findings, key=lambda each: (each.verdict == "refuted", -SEVERITIES.index(each.severity))
+    ):
+        kept = by_place.setdefault(finding.fingerprint, finding)
+        if finding.title != kept.title and finding.title not in kept.detail and finding.verdict != "refuted":
+            detail = f"{kept.detail}\n\nAlso reported here: {finding.title}. {finding.detail}"
+            by_place[finding.fingerprint] = kept.model_copy(update={"detail": detail})
+    return sorted(
+        by_place.values(), key=lambda each: (-SEVERITIES.index(each.severity), each.path, each.line)
+    )
+
+
+def of_secret_file(path: str) -> Finding:
+    title = "A secret file is tracked by git"
+    detail = (
+        "Its contents are withheld. Remove it from the repository and its history, and rotate what it holds."
+    )
+    return _secret(path, [], 1, "", title, detail)
+
+
+def of_redactions(path: str, shown: str, original: str) -> Iterator[Finding]:
+    """A finding for each run of lines in which a secret was withheld from the model."""
+    lines = shown.split("\n")
+    withheld = [
+        line.count(PLACEHOLDER) > was.count(PLACEHOLDER)
+        for line, was in zip(lines, original.split("\n"), strict=True)
+    ]
+    for index, line in enumerate(lines):
+        if withheld[index] and not (index and withheld[index - 1] and line.strip() == PLACEHOLDER):
+            start = max(0, line.index(PLACEHOLDER) - QUOTE_CHARACTERS_MAX // 2)
+            quote = line[start : start + QUOTE_CHARACTERS_MAX].strip()
+            detail = "Its value is withheld. If it is real, remove it from the repository and its history, and rotate it."
+            yield _secret(path, lines, index + 1, quote, "A key or password is written in the file", detail)
+
+
+def _secret(path: str, lines: list[str], line: int, quote: str, title: str, detail: str) -> Finding:
+    return Finding(
+        path=path,
+        line=line,
+        quote=quote,
+        severity="high",
+        title=title,
+        detail=detail,
+        fingerprint=fingerprint(path, lines, line),
+        verdict="confirmed",
+        withheld=True,
+        reason="Recognised by its name or form, without a model.",
+    )
