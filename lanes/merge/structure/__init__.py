@@ -19,14 +19,12 @@ def merge_structure(path: str, base: bytes, ours: bytes, theirs: bytes) -> bytes
     if grammar is None or any(len(each) > _FILE_BYTES_MAX or is_binary(each) for each in contents):
         return None
     envelopes = [Envelope.of(content) for content in contents]
-    old, *new = (each.open(content) for each, content in zip(envelopes, contents, strict=True))
-    was = Document(grammar, old)
-    mine, yours = (Document(grammar, text, like=was) for text in new)
+    was, mine, yours = (Document(grammar, text) for text in map(Envelope.open, envelopes, contents))
     if any(document.root.has_error for document in (was, mine, yours)):
         return None
     try:
         merged = merge_node(was.whole() if was.text.strip() else None, mine.whole(), yours.whole())
-        check(Document(grammar, merged, like=mine), was, mine, yours)
+        check(Document(grammar, merged), was, mine, yours)
     except (Doubt, Clash, RecursionError):
         return None
     return Envelope(*map(prefer, *envelopes)).close(merged)

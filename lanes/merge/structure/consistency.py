@@ -11,7 +11,7 @@ from lanes.merge.structure.members import Member, Role
 def check_list(matched: Matched, arranged: list[Versions], order: Order) -> None:
     _check_names(arranged)
     _check_numbers(matched)
-    _check_deletions(matched[0])
+    _check_deletions(matched.base)
     _check_comments(arranged)
     if order is Order.POSITIONS:
         _check_positions(matched)
@@ -20,11 +20,16 @@ def check_list(matched: Matched, arranged: list[Versions], order: Order) -> None
 
 
 def _check_names(arranged: list[Versions]) -> None:
-    ours = {name: each for each in arranged for name in _gained(each.base, each.ours)}
+    ours = {name for each in arranged for name in _gained(each.base, each.ours)}
     for each in arranged:
-        for name in _gained(each.base, each.theirs) - _gained(each.base, each.ours):
-            if name in ours:
-                raise Clash(f"both declared {name}")
+        if ours & (_gained(each.base, each.theirs) - _gained(each.base, each.ours)):
+            raise Clash("both declared one name")
+
+
+def both_declare(matched: Matched) -> bool:
+    """Whether some name is new on both sides, so that a merge by lines might declare it twice."""
+    ours = {name for each in matched.ours for name in _gained(each.base, each.ours)}
+    return any(ours & _gained(each.base, each.theirs) for each in matched.theirs)
 
 
 def _gained(base: Member | None, side: Member | None) -> frozenset[str]:

@@ -74,6 +74,8 @@ class Grammar:
     variables: frozenset[str] = frozenset()
     """Declarations that, inside a function, are steps like any other."""
     calls: frozenset[str] = frozenset()
+    collectors: frozenset[str] = frozenset()
+    """Functions whose arguments are the items of a list."""
 
     functions: frozenset[str] = frozenset()
     scopes: frozenset[str] = frozenset()

@@ -1,5 +1,6 @@
 """Merging the lines of one node, where its structure has nothing more to say. Starts no process."""
 
+import re
 from typing import NamedTuple
 
 from lanes.merge.structure.doubt import Doubt
@@ -34,7 +35,10 @@ def merge_hunks(base: bytes, ours: bytes, theirs: bytes, *, may_touch: bool = Fa
     if theirs == base:
         return ours
     lines, merged, previous = base.split(b"\n"), list[bytes](), None
-    for hunk in sorted({*hunks(base, ours), *hunks(base, theirs)}):
+    mine, yours = set(hunks(base, ours)), set(hunks(base, theirs))
+    if (_heads(mine - yours) & _heads(yours - mine)).difference(map(_head, lines)):
+        raise Doubt("both may have declared one name")
+    for hunk in sorted(mine | yours):
         if previous and hunk.start <= previous.end and not (may_touch and _only_touch(previous, hunk)):
             raise Doubt("both changed the same lines")
         merged += *lines[previous.end if previous else 0 : hunk.start], *hunk.lines
@@ -45,3 +49,13 @@ def merge_hunks(base: bytes, ours: bytes, theirs: bytes, *, may_touch: bool = Fa
 def _only_touch(first: Hunk, second: Hunk) -> bool:
     shared = {line.strip() for line in first.lines} & {line.strip() for line in second.lines}
     return first.end == second.start and first.start < second.end and not any(shared)
+
+
+def _heads(changes: set[Hunk]) -> set[bytes]:
+    return {_head(line) for hunk in changes for line in hunk.lines} - {b""}
+
+
+def _head(line: bytes) -> bytes:
+    """The start of a line as far as a name that it might declare."""
+    head = re.match(rb"[^(=:{]*\w['\"]?(?= *[(=:{])", line)
+    return head[0] if head else b""

@@ -84,23 +84,23 @@ def _gap(before: Versions, after: Versions) -> bytes:
         return prefer(base, ours, theirs)
     if (known := theirs if ours is None else ours) is not None:
         return known
-    # They were never neighbours: follow the spacing that either had beside something like the other.
+    return _new_gap(before, after)
+
+
+def _new_gap(before: Versions, after: Versions) -> bytes:
+    """For two that were never neighbours: the spacing that either had beside something like the other."""
     alike, unlike = list[bytes](), list[bytes]()
     for neighbour, replacement, gap in _precedents(before, after):
         (alike if _resemble(neighbour, replacement) else unlike).append(gap)
     if alike:
         return min(alike, key=len)
-    member = after.member
-    if member.owner.has_commas:
-        return max(unlike, key=len) if unlike else member.gap if b"\n" in member.gap else b" "
-    are_one_liners = b"\n" not in before.member.text + member.text
-    if (
-        are_one_liners
-        and _resemble(before.member, member)
-        and member.part.kind not in member.owner.grammar.functions
-    ):
-        return b"\n" + member.part.margin
-    return max(unlike, key=len, default=b"\n\n" + member.part.margin)
+    first, second = before.member, after.member
+    if second.owner.has_commas:
+        return max(unlike, key=len, default=second.gap if b"\n" in second.gap else b" ")
+    is_block = b"\n" in first.text + second.text or second.part.kind in second.owner.grammar.functions
+    if _resemble(first, second) and not is_block:
+        return b"\n" + second.part.margin
+    return max(unlike, key=len, default=b"\n\n" + second.part.margin)
 
 
 def _precedents(before: Versions, after: Versions) -> Iterator[tuple[Member, Member, bytes]]:

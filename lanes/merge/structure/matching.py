@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from lanes.contents import common_length
 from lanes.merge.structure.members import Member, Role
@@ -30,11 +31,15 @@ class Versions:
         return next(iter(self))
 
 
-Matched = tuple[list[Versions], list[Versions], list[Versions]]
+class Matched(NamedTuple):
+    """The three lists, with one `Versions` standing for a member in all of them."""
+
+    base: list[Versions]
+    ours: list[Versions]
+    theirs: list[Versions]
 
 
 def match(base: Sequence[Member], ours: Sequence[Member], theirs: Sequence[Member]) -> Matched:
-    """The three lists, with one `Versions` standing for a member in all of them."""
     versions = {member: Versions(base=member) for member in base}
     our_origins, their_origins = _origins(base, ours), _origins(base, theirs)
     for member in ours:
@@ -48,7 +53,7 @@ def match(base: Sequence[Member], ours: Sequence[Member], theirs: Sequence[Membe
     for member in theirs:
         versions[member] = versions[their_origins[member]] if member in their_origins else Versions()
         versions[member].theirs = member
-    return [versions[m] for m in base], [versions[m] for m in ours], [versions[m] for m in theirs]
+    return Matched(*([versions[member] for member in members] for members in (base, ours, theirs)))
 
 
 def _identity(member: Member) -> Iterable[Hashable]:
@@ -56,7 +61,8 @@ def _identity(member: Member) -> Iterable[Hashable]:
     if member.role is Role.IMPORT:
         is_group = member.part.kind in member.owner.grammar.lists and member.text.endswith(b")")
         return [member.part.kind] if is_group else [(member.part.kind, name) for name in member.names]
-    return [member.names] if member.role is Role.ENTRY and member.names else []
+    is_keyed = member.role is Role.ENTRY and member.part.kind not in member.owner.grammar.repeatable
+    return [member.names] if is_keyed and member.names else []
 
 
 def _shared_frame(ours: Sequence[Member], theirs: Sequence[Member]) -> Pairs:
@@ -77,7 +83,7 @@ def _origins(base: Sequence[Member], side: Sequence[Member]) -> Pairs:
     taken = set(pairs.values())
     old, new = [m for m in base if m not in taken], [m for m in side if m not in pairs]
     pairs |= _unique_pairs(old, new, lambda member: () if member.role is Role.STEP else member.names)
-    for pair_up in (_equal_pairs, _like_pairs):
+    for pair_up in (_equal_pairs, _like_pairs) if old and new else ():
         for old, new in list(_stretches(base, side, pairs)):
             pairs.update(pair_up(old, new))
     return pairs

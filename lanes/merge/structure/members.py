@@ -13,8 +13,12 @@ from lanes.merge.structure.grammar import Grammar, Order, select, spelling
 from lanes.merge.structure.syntax import Part
 
 _SEPARATORS = (",", ";")
-_NAMES_ITSELF = re.compile(rb"""(\[\[.*\]\])?[-{\s]*["']?(?:name|id)["']?\s*[:=]\s*["']?([^\n,}"']+)""")
-_EXPORT_LISTS = ("__all__", "__slots__")
+_NAME_SETS = ("__all__", "__slots__")
+_NAMES_ITSELF = re.compile(
+    rb"""(\[\[.*\]\])? [-{\s]* ["']? (?i:name|id) ["']? \s*[:=]\s* ["']? ([^\n,}"']+)  # {name: "a", ...}
+    | [(\[{] \s* ["'] ([^\n"']+) ["'] \s*, [^,]* ,? \s* \Z                           # ("a", value)""",
+    re.VERBOSE,
+)
 
 
 class Role(Enum):
@@ -41,9 +45,8 @@ class Member:
     remark: bytes = b""
     """The comment that ends its line."""
 
-    @cached_property
-    def text(self) -> bytes:
-        return self.prefix + self.part.text
+    def __post_init__(self) -> None:
+        self.text = self.prefix + self.part.text
 
     @cached_property
     def words(self) -> frozenset[bytes]:
@@ -131,16 +134,24 @@ class Members:
 
     @cached_property
     def order(self) -> Order:
-        order = self.grammar.comma_lists.get(self.whole.kind) or self.grammar.lists[self.whole.kind]
         parent = self.whole.node.parent
-        target = spelling(parent.child_by_field_name("left")) if parent and self.has_commas else ""
-        if target in _EXPORT_LISTS:
+        if not self.has_commas or parent is None:
+            return self.grammar.lists[self.whole.kind]
+        order, target = (
+            self.grammar.comma_lists[self.whole.kind],
+            spelling(parent.child_by_field_name("left")),
+        )
+        if target in _NAME_SETS:
             return Order.SET
+        if order is Order.SEQUENCE:
+            # Rust has one kind for `vec![…]` and `println!(…)`.
+            return Order.POSITIONS if self.head == b"(" else order
         # A constant tuple of like things is a list that cannot change. Other tuples are records.
-        alike = {member.part.kind for member in self.members if not member.part.is_comment}
-        if order is Order.POSITIONS and target.isupper() and len(alike) <= 1 and "integer" not in alike:
-            return Order.SEQUENCE
-        return order
+        kinds = {member.part.kind for member in self.members if member.is_listed}
+        is_constant_list = target.isupper() and len(kinds) <= 1 and "integer" not in kinds
+        callee = self.whole.document.text[parent.start_byte : self.whole.start].decode(errors="replace")
+        is_list = order is Order.POSITIONS and (is_constant_list or callee in self.grammar.collectors)
+        return Order.SEQUENCE if is_list else order
 
     @cached_property
     def in_function(self) -> bool:

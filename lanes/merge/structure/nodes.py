@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from lanes.merge.structure.consistency import check_list
-from lanes.merge.structure.doubt import Doubt, pick, prefer
+from lanes.merge.structure.consistency import both_declare, check_list
+from lanes.merge.structure.doubt import Clash, Doubt, pick, prefer
 from lanes.merge.structure.grammar import Order
 from lanes.merge.structure.hunks import merge_hunks
 from lanes.merge.structure.layout import Lists, lay_out
@@ -64,11 +64,15 @@ def _merge_list(lists: Lists) -> bytes:
         if len(margins) > 1:
             raise Doubt("one changed the indentation")
     matched = match(base.members if base else (), ours.members, theirs.members)
-    arranged = arrange(*matched, ours)
-    check_list(matched, arranged, ours.order)
-    merged = lay_out(arranged, [_merge_member(each) for each in arranged], lists)
-    _check_shared_lines(arranged)
-    return merged
+    try:
+        arranged = arrange(matched, ours)
+        check_list(matched, arranged, ours.order)
+        _check_shared_lines(arranged)
+        return lay_out(arranged, [_merge_member(each) for each in arranged], lists)
+    except Doubt as doubt:
+        if both_declare(matched):
+            raise Clash("both declared one name") from doubt
+        raise
 
 
 def _merge_member(each: Versions) -> bytes:

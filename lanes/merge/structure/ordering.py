@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from lanes.merge.structure.doubt import Doubt
-from lanes.merge.structure.matching import Versions
+from lanes.merge.structure.grammar import Order
+from lanes.merge.structure.matching import Matched, Versions
 from lanes.merge.structure.members import Members, Role
 
 Run = list[Versions]
@@ -14,10 +15,10 @@ _FREE = (Role.COMMENT, Role.IMPORT, Role.ENTRY)
 _PLACEHOLDERS = (b"pass", b"...")
 
 
-def arrange(base: Run, ours: Run, theirs: Run, within: Members) -> Run:
+def arrange(matched: Matched, within: Members) -> Run:
     """The members that both sides have are anchors. After each come those that only one side added."""
-    anchors = _anchors(base, ours, theirs)
-    our_runs, their_runs, dropped = _runs(ours), _runs(theirs), _runs(base)
+    anchors = _anchors(*matched)
+    dropped, our_runs, their_runs = map(_runs, matched)
     last = next((anchor for anchor in reversed(anchors) if anchor.member.is_listed), None)
     arranged, at_end = Run(), False
     for anchor, following in pairwise((None, *anchors, None)):
@@ -41,10 +42,12 @@ def _anchors(base: Run, ours: Run, theirs: Run) -> Run:
     we_moved, they_moved = ([each for each in run if each.base] != was for run in (mine, yours))
     if we_moved and they_moved:
         raise Doubt("both reordered it")
-    # Sorting imports changes nothing. After any other move, a member may mean something else.
-    moved = (one for one, other in zip(mine, yours, strict=True) if one is not other and one.base)
-    if (we_moved or they_moved) and any(each.member.role is not Role.IMPORT for each in moved):
-        raise Doubt("one reordered what the other changed")
+    # Imports can stand in any order. Any other member that one side put elsewhere may be needed there.
+    displaced = [one for one, other in zip(mine, yours, strict=True) if one is not other]
+    for each in displaced:
+        is_moved = we_moved or they_moved if each.base else each.member.owner.order is Order.STEPS
+        if is_moved and each.member.role is not Role.IMPORT:
+            raise Doubt("the two put it in different places")
     return yours if they_moved else mine
 
 

@@ -73,7 +73,7 @@ def mentions(document: Document, word: bytes) -> Mentions:
             found.owners.append(owner)
         elif node.type in _NOT_VARIABLES or _is_selected(node, grammar.labels):
             found.is_member |= _is_selected(node, grammar.keys) and node.type in _NOT_VARIABLES
-        else:
+        elif not _may_be_a_macros_local(node, document):
             uses.append(node)
     found.bare += sum(binding_scopes.isdisjoint(_visible_scopes(use, grammar)) for use in uses)
     return found
@@ -164,3 +164,10 @@ def _owner(node: Node, document: Document) -> str:
         path = re.search(rb"((?:\w+(?:::|\.))*\w+|\))\s*(?:::|\.)$", before)
         return path[1].decode() if path else ""
     return ""
+
+
+def _may_be_a_macros_local(node: Node, document: Document) -> bool:
+    """Rust's macros take bare tokens, where a variable's declaration looks like any use."""
+    if node.parent is None or node.parent.type != "token_tree":
+        return False
+    return spelling(node).islower() and not document.text.startswith((b"(", b"::", b"!"), node.end_byte)

@@ -15,6 +15,7 @@ _SWEEP_PLACES_MIN = 3
 def check(merged: Document, base: Document, ours: Document, theirs: Document) -> None:
     if merged.root.has_error:
         raise Clash("the result does not parse")
+    _check_moves(*(_lines(each.text) for each in (merged, base, ours, theirs)))
     if merged.grammar.binds:
         _check_uses(merged, base, ours, theirs)
         _check_sweeps(base.text, ours.text, theirs.text)
@@ -30,6 +31,20 @@ def _is_valid(document: Document) -> bool:
     except (SyntaxError, ValueError):
         return False
     return True
+
+
+def _lines(text: bytes) -> Counter[bytes]:
+    return Counter(line.strip(b" \t\r,") for line in text.split(b"\n"))
+
+
+def _check_moves(
+    merged: Counter[bytes], base: Counter[bytes], ours: Counter[bytes], theirs: Counter[bytes]
+) -> None:
+    """A merge by lines takes a move for an addition, and so revives or doubles what the other side took away."""
+    for line, count in base.items():
+        expected = max(min(ours[line], theirs[line]), ours[line] + theirs[line] - count)
+        if merged[line] > expected and words(line):
+            raise Clash("one moved what the other deleted or moved")
 
 
 def _check_uses(merged: Document, base: Document, ours: Document, theirs: Document) -> None:

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from lanes.merge.structure.grammar import Grammar
-from lanes.merge.structure.hunks import hunks
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node, Tree
+    from tree_sitter import Language, Node
 
-_REUSE_BYTES_MIN = 2048
-"""Below this, finding the lines that differ costs more than it saves."""
 _AS_ASCII = bytes(byte if byte < 128 else ord("a") + byte % 26 for byte in range(256))
 
 
@@ -27,44 +23,27 @@ def _language(grammar: Grammar) -> Language:
 
 
 class Document:
-    def __init__(self, grammar: Grammar, text: bytes, like: Document | None = None) -> None:
-        """With `like`, another version of the file, only the lines that differ are parsed again."""
+    def __init__(self, grammar: Grammar, text: bytes) -> None:
         self.grammar = grammar
         self.text = text
-        self._like = like
 
     @cached_property
     def root(self) -> Node:
-        return self._tree.root_node
-
-    @cached_property
-    def _source(self) -> bytes:
-        """tree-sitter reads UTF-8. For other encodings, letters stand in so that offsets stay true."""
-        try:
-            self.text.decode()
-        except UnicodeDecodeError:
-            return self.text.translate(_AS_ASCII)
-        return self.text
-
-    @cached_property
-    def _tree(self) -> Tree:
         from tree_sitter import Parser
 
-        parser = Parser(_language(self.grammar))
-        if self._like is None or len(self._like.text) < _REUSE_BYTES_MIN:
-            return parser.parse(self._source)
-        return parser.parse(self._source, self._like._tree_edited_into(self._source))
-
-    def _tree_edited_into(self, source: bytes) -> Tree:
-        tree = self._tree.copy()
-        offsets = [0, *accumulate(len(line) + 1 for line in self._source.split(b"\n"))]
-        for start, end, lines in reversed(hunks(self._source, source)):
-            new_end = offsets[start] + sum(map(len, lines)) + len(lines)
-            tree.edit(offsets[start], offsets[end], new_end, (start, 0), (end, 0), (start + len(lines), 0))
-        return tree
+        return Parser(_language(self.grammar)).parse(_legible(self.text)).root_node
 
     def whole(self) -> Part:
         return Part(self, self.root, 0, len(self.text))
+
+
+def _legible(text: bytes) -> bytes:
+    """tree-sitter reads UTF-8. For other encodings, letters stand in so that offsets stay true."""
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return text.translate(_AS_ASCII)
+    return text
 
 
 @dataclass(slots=True)
@@ -75,18 +54,16 @@ class Part:
     node: Node
     start: int
     end: int
+    kind: str = field(init=False)
+    is_comment: bool = field(init=False)
 
-    @property
-    def kind(self) -> str:
-        return self.node.type
+    def __post_init__(self) -> None:
+        self.kind = self.node.type
+        self.is_comment = self.kind.endswith("comment")
 
     @property
     def text(self) -> bytes:
         return self.document.text[self.start : self.end]
-
-    @property
-    def is_comment(self) -> bool:
-        return self.kind.endswith("comment")
 
     @property
     def is_atom(self) -> bool:
@@ -132,10 +109,11 @@ class Part:
 
 def _stray_comments(node: Node, text: bytes) -> list[Node]:
     """A block with no closing bracket swallows the comment that introduces its successor."""
+    last_line = text[node.start_byte : node.end_byte].rstrip().rpartition(b"\n")[2]
+    if not last_line.lstrip().startswith((b"#", b"//")):
+        return []
     last = node
     while not last.is_extra and (count := last.child_count):
-        if text[last.end_byte - 1] in b")]};" and last.child(count - 1).type in ")]};":
-            return []
         last = last.child(count - 1)
     strays: list[Node] = []
     comment: Node | None = last

@@ -44,6 +44,7 @@ TEMPLATES = {
     "match.rs": 'fn f(k: &str) -> u8 {\n    match k {\n«        "kN" => N,\n»        _ => 0,\n    }\n}\n',
     "Table.java": 'import a.A;\n«import a.BN;\n»\nclass Table {\n    static {\n«        ALL.put("kN", new BN());\n»    }\n'
         '«\n    void on(BN b) {}\n»}\n',
+    "All.java": "class All {\n    List<P> all = List.of(\n        new A()«,\n        new PlugN()»);\n}\n",
     "Kind.java": "enum Kind {\n    A«,\n    KN»;\n\n    int size;\n}\n",
     "package.json": '{\n  "dependencies": {\n    "a": "1"«,\n    "dN": "1"»\n  },\n  "files": ["a"«, "fN"»]\n}\n',
     "Cargo.toml": '[dependencies]\n«dN = "1"\n»\n[features]\nall = ["a"«, "fN"»]\n«\n# Lane N.\n[[bin]]\nname = "bN"\n»',

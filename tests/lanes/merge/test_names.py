@@ -139,6 +139,7 @@ HARMLESS = {
     "go moved in its package": (
         GO, {**GO_RENAME, "db/b.go": GO["db/db.go"]}, {"db/a.go": "package db\n\nfunc f() { old() }\n"}
     ),
+    "rust macro's local": (RUST, RUST_RENAME, {"src/a.rs": "use crate::db::*;\nm! { let old = 1; f(old) }\n"}),
     "rust method": (RUST, RUST_RENAME, {"src/a.rs": "use crate::db::*;\nfn f(r: R) { r.old(); R::old() }\n"}),
     "java inherited": (JAVA, JAVA_RENAME, {"src/main/java/a/B.java": "class B extends C { Db d; void f() { old(); } }\n"}),
 }  # fmt: skip

@@ -48,7 +48,7 @@ FILES = {
     "a.toml": [Section("", 'K = "V"', comment="# K"), Section("", '[K]\nK_in = "V"', comment="# K")],
     "a.yml": [
         Section("a:\n", "  K: V", comment="  # K"),
-        Section("b:\n", "  - K: V\n    V_too: 1", comment="  # K"),
+        Section("b:\n", "  - K: V\n    K_V: 1", comment="  # K"),
     ],
 }
 

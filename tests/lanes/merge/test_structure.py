@@ -81,6 +81,13 @@ REFUSALS = {
     "one key in YAML": ("a.yml", "a: 1\n«¦k: 1\n¦k: 2\n»"),
     "one named record": ("a.yml", "- name: a\n«¦- name: b\n  run: x\n¦- name: b\n  run: y\n»"),
     "one named table": ("a.toml", 'a = 1\n«¦[[bin]]\nname = "b"\nx = 1\n¦[[bin]]\nname = "b"\ny = 1\n»'),
+    "one key of a list of pairs": ("a.py", "P = [('a', 1)«¦, ('b', 2)¦, ('b', 3)»]\n"),
+    "one method, far apart": ("a.py", "class A:\n«¦    def f(): 1\n¦»    a = 1\n    b = 1\n«¦¦    def f(): 2\n»"),
+    "one line moved two ways": (
+        "a.yml", "k:\n«¦  m: 1\n¦»  a: 1\n  b: 1\n«  m: 1\n¦¦»  c: 1\n  d: 1\n«¦¦  m: 1\n»"
+    ),
+    "arguments of a macro": ("a.rs", 'fn f() { println!("{}", a«¦, b¦, c»); }\n'),
+    "one constant in two places": ("a.py", "«¦¦K = 1\nb = K\n»a = 1\n«¦K = 1\n¦»"),
     "a key and a table": ("a.toml", "a = 1\n«¦k = 1\n¦[k.b]\nc = 1\n»"),
     "one function": ("a.py", "a = 1\n«¦def f():\n    x = 1\n¦def f():\n    y = 1\n»"),
     "one class": ("A.java", "«¦class B { int a; }\n¦class B { int b; }\n»class A {}\n"),

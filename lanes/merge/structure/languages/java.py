@@ -46,6 +46,7 @@ JAVA = Grammar(
     wrappers=kinds("field_declaration constant_declaration local_variable_declaration expression_statement"),
     variables=kinds("local_variable_declaration expression_statement"),
     calls=kinds("method_invocation"),
+    collectors=kinds("List.of Set.of EnumSet.of Stream.of Arrays.asList Map.ofEntries"),
     functions=kinds("method_declaration constructor_declaration lambda_expression static_initializer"),
     scopes=kinds(
         "class_body interface_body enum_body block for_statement enhanced_for_statement catch_clause"
