@@ -34,10 +34,9 @@ def listing_of(seller: str, name: str) -> Listing:
     with suppress(OSError, ValueError):
         if (kept := Listing.model_validate_json(path.read_bytes())).question == question:
             return kept
-    info = _find(seller, name)
-    listing = Listing(
-        question=question, window=info and info.context_window, prices=_prices(info) if info else ()
-    )
+    listing = Listing(question=question)
+    if info := _find(seller, name):
+        listing = Listing(question=question, window=info.context_window, prices=_prices(info))
     with suppress(OSError, ValueError):
         path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(exist_ok=True)

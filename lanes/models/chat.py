@@ -1,59 +1,70 @@
 """Requests in the Chat Completions protocol."""
 
+import re
 from collections.abc import Sequence
-from typing import Any
 
 import orjson
 
-from lanes.models.chat_stream import ChatAssembly, is_json_object
-from lanes.models.interface import Request
-from oplog import Message, Preamble, Prompt, Reply, ToolCall, ToolResult, storable
+from lanes.models.assembly import Json
+from lanes.models.chat_stream import ChatAssembly
+from lanes.models.dialect import Dialect, Encoded, Parameters, arguments_of, as_marked_part
+from lanes.models.presets import OPENAI_MODEL
+from oplog import Message, Prompt, Reply, ToolCall, ToolResult, storable
 
 
-class ChatCompletions:
+class ChatCompletions(Dialect):
     path = "/chat/completions"
+    assembly = ChatAssembly
+    call_id = re.compile(r".+")
 
-    def headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
+    def fields(self, parameters: Parameters) -> Json:
+        # OpenAI's reasoning models refuse the old name, and some other servers ignore the new one.
+        usual_field = "max_completion_tokens" if OPENAI_MODEL.search(parameters.name) else "max_tokens"
+        return {
+            "model": parameters.name,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "tools": [{"type": "function", "function": vars(tool)} for tool in parameters.tools] or None,
+            "reasoning_effort": parameters.effort,
+            "temperature": parameters.temperature,
+            self._provider.output_field or usual_field: parameters.output_max,
+            "prompt_cache_key": parameters.cache_key,
+        }
 
-    def encode(self, message: Message, model: str) -> bytes:
+    def encode(self, message: Message) -> bytes:
         match message:
             case Prompt():
                 return orjson.dumps({"role": "user", "content": storable(message.text)})
             case ToolResult():
-                content = storable(message.text)
-                return orjson.dumps({"role": "tool", "tool_call_id": message.call, "content": content})
+                return orjson.dumps({"role": "tool", "tool_call_id": message.call, "content": message.text})
             case Reply():
-                return orjson.dumps(_assistant(message, model))
+                return orjson.dumps(self._assistant(message))
 
-    def body(self, name: str, preamble: Preamble, messages: Sequence[bytes]) -> bytes:
-        fields: dict[str, Any] = {"model": name, "stream": True, "stream_options": {"include_usage": True}}
-        if preamble.tools:
-            fields["tools"] = [{"type": "function", "function": vars(tool)} for tool in preamble.tools]
-        system = orjson.dumps({"role": "system", "content": storable(preamble.system)})
-        # The messages come last, so that lanes of one parent differ only at the end of their requests.
-        return b'%b,"messages":[%b]}' % (orjson.dumps(fields)[:-1], b",".join([system, *messages]))
+    def marked(self, data: bytes, mark: bytes) -> bytes:
+        return as_marked_part(data, b"content", b"text", mark)
 
-    def assembly(self, request: Request, *, turn: int, sent_bytes: int) -> ChatAssembly:
-        return ChatAssembly(request, turn=turn, sent_bytes=sent_bytes)
+    def conversation(self, system: str, system_mark: bytes, messages: Sequence[Encoded]) -> bytes:
+        first = orjson.dumps({"role": "system", "content": system})
+        first = self.marked(first, system_mark) if system_mark else first
+        return b'"messages":[%b]' % b",".join([first, *(message.data for message in messages)])
 
-
-def _assistant(reply: Reply, model: str) -> dict[str, Any]:
-    native = reply.native if reply.native and reply.model == model else {}
-    message: dict[str, Any] = {"role": "assistant", "content": reply.text or (None if reply.calls else "")}
-    if "reasoning_field" in native:
-        message[native["reasoning_field"]] = reply.reasoning
-    if "reasoning_details" in native:
-        message["reasoning_details"] = native["reasoning_details"]
-    if reply.calls:
-        extras = native.get("call_extras", {})
-        message["tool_calls"] = [extras.get(call.id, {}) | _call(call) for call in reply.calls]
-    return message
+    def _assistant(self, reply: Reply) -> Json:
+        native = reply.native or {}
+        message: Json = {"role": "assistant", "content": reply.text or (None if reply.calls else "")}
+        message |= self._provider.reply_filler
+        if "reasoning_field" in native:
+            message[native["reasoning_field"]] = reply.reasoning
+        if "reasoning_details" in native:
+            message["reasoning_details"] = native["reasoning_details"]
+        if reply.calls:
+            extras = native.get("call_extras") or {reply.calls[0].id: self._provider.call_filler}
+            message["tool_calls"] = [extras.get(call.id, {}) | _call(call) for call in reply.calls]
+        return message
 
 
-def _call(call: ToolCall) -> dict[str, Any]:
-    arguments = call.arguments
-    if not is_json_object(arguments):
-        # Servers that fill a chat template parse past calls, and would refuse every later request.
-        arguments = orjson.dumps({"invalid_json": arguments}).decode()
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+def _call(call: ToolCall) -> Json:
+    return {
+        "id": call.id,
+        "type": "function",
+        "function": {"name": call.name, "arguments": arguments_of(call)},
+    }

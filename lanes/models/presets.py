@@ -1,9 +1,12 @@
 """The providers that need no configuration. Each is data over one of the three protocols."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from oplog.providers import CacheKind, ProtocolName
+
+OPENAI_MODEL = re.compile(r"(^|/)(gpt-\d|o\d)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +20,7 @@ class Provider:
     headers: dict[str, str] = field(default_factory=dict)
     body: dict[str, Any] = field(default_factory=dict)
     cache: CacheKind | None = None
-    output_field: str = "max_tokens"
+    output_field: str | None = None
     seller: str | None = ""
     """Its name in genai-prices. Empty to go by the model's name alone, and `None` if no list applies."""
     truncates: bool = False

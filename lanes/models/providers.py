@@ -2,37 +2,40 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from lanes.models.chat import ChatCompletions
 from lanes.models.dialect import Dialect
+from lanes.models.messages import Messages
+from lanes.models.presets import PRESETS, Provider
+from lanes.models.responses import Responses
 from oplog import Settings, UserError
+from oplog.providers import ProtocolName, ProviderSpec
 
-
-@dataclass(frozen=True, slots=True)
-class Provider:
-    dialect: Dialect
-    url: str
-    url_variable: str
-    key_variable: str
-    """The provider's own server needs the key. One that the user names may not."""
-
-
-PROVIDERS = {
-    "openai-chat": Provider(
-        ChatCompletions(), "https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY"
-    ),
+_DIALECTS: dict[ProtocolName, type[Dialect]] = {
+    "chat": ChatCompletions,
+    "messages": Messages,
+    "responses": Responses,
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
     provider: Provider
+    dialect: Dialect
     name: str
     """The model, as its server knows it."""
     url: SplitResult = field(repr=False)
     key: str = field(repr=False)
+    url_setting: str
+    key_setting: str
+    """Where the user sets each, for messages."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        own = {name.lower(): value for name, value in self.provider.headers.items()}
+        return self.dialect.headers(self.key) | own
 
     @property
     def host(self) -> str:
@@ -49,55 +52,81 @@ class Endpoint:
 
 def check_model(name: str, settings: Settings) -> None:
     """Raise `UserError` unless `name` and the environment add up to a request. Sends nothing."""
-    find_endpoint(name)
+    find_endpoint(name, settings)
 
 
-def find_endpoint(model: str) -> Endpoint:
+def find_endpoint(model: str, settings: Settings) -> Endpoint:
     prefix, _, name = model.strip().partition("/")
+    known = [*(PRESETS | settings.providers)]
     if not (prefix and name and name.isprintable()):
-        example = prefix if prefix and prefix not in PROVIDERS and not name else "NAME"
+        example = f"{prefix}/NAME" if prefix in known else f"openai-chat/{name or prefix or 'NAME'}"
         raise UserError(
-            f"The model {model!r} is not of the form PROVIDER/NAME.",
-            hint=f"Try --model openai-chat/{example}.",
+            f"The model {model!r} is not of the form PROVIDER/NAME.", hint=f"Try --model {example}."
         )
-    if prefix not in PROVIDERS:
+    if prefix not in known:
         raise UserError(
             f"There is no provider {prefix!r}.",
-            hint=f"Use one of: {', '.join(PROVIDERS)}. For a Chat Completions server, "
-            "set OPENAI_BASE_URL and use openai-chat/NAME.",
+            hint=f"Use one of: {', '.join(known)}. Or describe it under [providers.{prefix}] in config.toml.",
         )
-    provider = PROVIDERS[prefix]
-    url = _url(provider)
-    return Endpoint(provider, name, url, _key(provider, url))
+    spec = settings.providers.get(prefix)
+    provider = _described(prefix, spec) if spec else PRESETS[prefix]
+    dialect = _DIALECTS[provider.protocol](provider)
+    override = os.environ.get(provider.url_env, "").strip()
+    in_config = not override and spec and spec.base_url
+    url_setting = f"providers.{prefix}.base_url" if in_config else provider.url_env
+    url = _url(override or provider.base_url, dialect.path, url_setting)
+    # The provider's own server needs its key. Another that the user points a preset at may not.
+    at_home = prefix in PRESETS and url.hostname == urlsplit(PRESETS[prefix].base_url).hostname
+    key = _key(provider.key_env)
+    if provider.key_env and not key and (at_home or (spec and spec.key_env)):
+        otherwise = f", or set {url_setting} to a server that needs none" if at_home else ""
+        raise UserError(f"{provider.key_env} is not set.", hint=f"Set it to your key{otherwise}.")
+    key_setting = provider.key_env or f"providers.{prefix}.key_env"
+    return Endpoint(provider, dialect, name, url, key, url_setting, key_setting)
 
 
-def _url(provider: Provider) -> SplitResult:
-    text = os.environ.get(provider.url_variable, "").strip() or provider.url
+def _described(prefix: str, spec: ProviderSpec) -> Provider:
+    if prefix not in PRESETS and not spec.base_url:
+        raise UserError(
+            f"The provider {prefix!r} has no base_url.", hint=f"Set it under [providers.{prefix}]."
+        )
+    for name, value in spec.headers.items():
+        if not re.fullmatch(r"[\w-]+:([!-~]([ -~]*[!-~])?)?", f"{name}:{value}", re.ASCII):
+            raise UserError(
+                f"The header {name!r} of the provider {prefix!r} cannot be sent.",
+                hint="Use printable ASCII, with no space in the name or around the value.",
+            )
+    if spec.key_env and not re.fullmatch(r"[A-Za-z_]\w*", spec.key_env, re.ASCII):
+        # The value is not shown: it is most likely the key itself.
+        raise UserError(
+            f"providers.{prefix}.key_env is not the name of a variable.",
+            hint="Put the key in an environment variable, and its name here.",
+        )
+    given = {name: value for name, value in spec if value is not None}
+    return replace(PRESETS.get(prefix, Provider("chat", "")), **given)
+
+
+def _url(base: str, path: str, setting: str) -> SplitResult:
     try:
-        url = urlsplit(text)
+        url = urlsplit(base)
         usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
     except ValueError:
         usable = False
-    if not usable or " " in text or not text.isprintable():
+    if not usable or " " in base or not base.isprintable():
         # The value is not shown: it may hold a password, or be a key in the wrong variable.
         raise UserError(
-            f"{provider.url_variable} is not an http:// or https:// URL.",
+            f"{setting} is not an http:// or https:// URL.",
             hint="Set it to the server's base URL, such as http://localhost:8080/v1.",
         )
-    path = provider.dialect.path
-    return url._replace(path=url.path.rstrip("/").removesuffix(path) + path)
+    # People give a base with none, some or all of the endpoint's own path.
+    root = url.path.rstrip("/").removesuffix(path).removesuffix(path.rpartition("/")[0])
+    return url._replace(path=root + path)
 
 
-def _key(provider: Provider, url: SplitResult) -> str:
-    key = os.environ.get(provider.key_variable, "").strip()
-    if not key and url.hostname == urlsplit(provider.url).hostname:
-        raise UserError(
-            f"{provider.key_variable} is not set.",
-            hint=f"Set it to your key, or set {provider.url_variable} to a server that needs none.",
-        )
+def _key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise UserError(
-            f"{provider.key_variable} holds a line break or another character that no key has.",
-            hint="Copy the key again.",
+            f"{variable} holds a line break or another character that no key has.", hint="Copy the key again."
         )
     return key

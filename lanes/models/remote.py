@@ -2,19 +2,18 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
-from itertools import count
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import trio
 
-from lanes.models.facts import facts_of
-from lanes.models.faults import Cause, Fault, Unreachable
+from lanes.models.faults import Cause, Fault
 from lanes.models.interface import Failure, Model, Request, Response
-from lanes.models.providers import Endpoint, find_endpoint
+from lanes.models.providers import Endpoint
 from lanes.models.retries import Patience
-from lanes.models.transcript import Transcripts
-from oplog import Settings, Usage, UserError
+from lanes.models.route import Route
+from lanes.models.traffic import Errand, Traffic
+from oplog import Reply, Settings, Usage, UserError
 
 if TYPE_CHECKING:
     from lanes.models.transport import Transport
@@ -33,7 +32,10 @@ _DETAILS: dict[Cause, str] = {
 @asynccontextmanager
 async def open_models(settings: Settings, patience: Patience | None = None) -> AsyncIterator[Model]:
     """One model that serves any `PROVIDER/NAME`. It costs nothing until its first request."""
-    models = _RemoteModels(settings, patience or Patience())
+    patience = patience or Patience()
+    if timeout_s := settings.request.timeout_s:
+        patience = replace(patience, stall_s=timeout_s, attempt_s=max(patience.attempt_s, timeout_s))
+    models = _RemoteModels(settings, patience)
     try:
         yield models
     finally:
@@ -44,33 +46,26 @@ class _RemoteModels:
     def __init__(self, settings: Settings, patience: Patience) -> None:
         self._settings = settings
         self._patience = patience
-        self._routes: dict[str, tuple[Endpoint, Transcripts]] = {}
-        self._reached: set[str] = set()
+        self._routes: dict[str, Route] = {}
+        self._traffic: dict[tuple[str, str], Traffic] = {}
         self._transport: Transport | None = None
 
     async def reply(self, request: Request) -> Response | Failure:
         try:
-            endpoint, transcripts = self._route(request.model)
+            route = self._route(request.model)
         except UserError as error:
             return Failure("rejected", f"{error.message} {error.hint}")
-        dialect, messages = endpoint.provider.dialect, transcripts.of(request.history)
-        body = dialect.body(endpoint.name, request.preamble, messages)
-        attempts = count(1)
+        traffic = self._traffic_to(route.endpoint)
+        errand = traffic.errand()
         while True:
-            assembly = dialect.assembly(request, turn=len(messages), sent_bytes=len(body))
-            try:
-                response = await self._opened().exchange(request.lane, endpoint, body, assembly)
-            except Fault as fault:
-                wait_s = self._wait_s(endpoint, fault, next(attempts))
-                if wait_s is None:
-                    return _failure(endpoint, fault)
-                if request.on_retry:
-                    await request.on_retry(_one_line(endpoint, fault), wait_s, Usage())
-                await trio.sleep(wait_s)
-            else:
-                self._reached.add(endpoint.host)
-                usd = response.usage.usd or facts_of(request.model, self._settings).usd(response.usage)
-                return Response(response.reply, response.usage.model_copy(update={"usd": usd}))
+            outcome, usage = await self._attempt(request, route, traffic, errand)
+            if not isinstance(outcome, Fault):
+                return Response(outcome, usage)
+            if errand.wait_s is None:
+                return _failure(route.endpoint, outcome, usage)
+            if request.on_retry is not None:
+                await request.on_retry(_one_line(route.endpoint, outcome), errand.wait_s, usage)
+            await trio.sleep(errand.wait_s)
 
     async def release(self, lane: str) -> None:
         if self._transport:
@@ -80,12 +75,42 @@ class _RemoteModels:
         if self._transport:
             await self._transport.aclose()
 
-    def _route(self, model: str) -> tuple[Endpoint, Transcripts]:
+    async def _attempt(
+        self, request: Request, route: Route, traffic: Traffic, errand: Errand
+    ) -> tuple[Reply | Fault, Usage]:
+        letter = None
+        try:
+            # In this order, so that a lane that waits for its sibling takes up no room at the server.
+            async with route.warming.attempt(request) as progress, traffic.attempt(errand):
+                letter = route.letter(request)
+                progress.sent()
+                reply = await self._opened().exchange(
+                    request.lane,
+                    route.endpoint,
+                    letter,
+                    on_accepted=traffic.accepted,
+                    on_begun=progress.begun,
+                )
+                route.check_fit(request, letter.assembly)
+        except Fault as fault:
+            if letter is None:
+                return fault, Usage()
+            if fault.cause == "rejected" and route.adapt(request, letter, fault.text):
+                errand.wait_s = 0
+            return fault, route.usage(request, letter.assembly, whole=False)
+        return reply, route.usage(request, letter.assembly, whole=True)
+
+    def _route(self, model: str) -> Route:
         if model not in self._routes:
-            endpoint = find_endpoint(model)
-            encode = partial(endpoint.provider.dialect.encode, model=model)
-            self._routes[model] = endpoint, Transcripts(encode)
+            self._routes[model] = Route(model, self._settings, self._patience)
         return self._routes[model]
+
+    def _traffic_to(self, endpoint: Endpoint) -> Traffic:
+        """Limits belong to an account, whichever model or protocol it is used for."""
+        account = endpoint.host, endpoint.key
+        if account not in self._traffic:
+            self._traffic[account] = Traffic(self._patience, has_key=bool(endpoint.key))
+        return self._traffic[account]
 
     def _opened(self) -> "Transport":
         if self._transport is None:
@@ -95,23 +120,16 @@ class _RemoteModels:
             self._transport = Transport(self._patience)
         return self._transport
 
-    def _wait_s(self, endpoint: Endpoint, fault: Fault, attempts: int) -> float | None:
-        if not isinstance(fault, Unreachable):
-            self._reached.add(endpoint.host)
-        if endpoint.host not in self._reached and attempts >= self._patience.first_contact_attempts_max:
-            return None
-        return self._patience.wait_s(fault, attempts)
 
-
-def _failure(endpoint: Endpoint, fault: Fault) -> Failure:
+def _failure(endpoint: Endpoint, fault: Fault, usage: Usage) -> Failure:
     detail = _DETAILS[fault.cause].format(
         fault=_one_line(endpoint, fault),
         host=endpoint.host,
         name=endpoint.name,
-        url=endpoint.provider.url_variable,
-        key=endpoint.provider.key_variable,
+        url=endpoint.url_setting,
+        key=endpoint.key_setting,
     )
-    return Failure(fault.cause, detail)
+    return Failure(fault.cause, detail, usage)
 
 
 def _one_line(endpoint: Endpoint, fault: Fault) -> str:

@@ -1,6 +1,7 @@
 """One attempt at one request: a POST that is answered with server-sent events."""
 
 import ssl
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import cached_property
 
@@ -8,14 +9,16 @@ import httpx
 import trio
 from httpx_sse import EventSource
 
-from lanes.models.dialect import Assembly
+from lanes.models.assembly import Assembly
 from lanes.models.faults import Fault, Unreachable, classify
-from lanes.models.interface import Response
 from lanes.models.providers import Endpoint
 from lanes.models.retries import Patience
+from lanes.models.route import Letter
+from oplog import Reply
 
 ERROR_BYTES_MAX = 64 << 10
 DRAIN_S = 0.25
+_HEADERS = {"content-type": "application/json", "accept": "text/event-stream", "user-agent": "pi-lanes"}
 
 
 class Transport:
@@ -25,15 +28,23 @@ class Transport:
         self._patience = patience
         self._clients: dict[tuple[str, str], httpx.AsyncClient] = {}
 
-    async def exchange(self, lane: str, endpoint: Endpoint, body: bytes, assembly: Assembly) -> Response:
+    async def exchange(
+        self,
+        lane: str,
+        endpoint: Endpoint,
+        letter: Letter,
+        *,
+        on_accepted: Callable[[], None],
+        on_begun: Callable[[], None],
+    ) -> Reply:
         """Raises `Fault`."""
-        client = self._client(lane, endpoint.url.scheme)
-        headers = {"content-type": "application/json", **endpoint.provider.dialect.headers(endpoint.key)}
+        client, url = self._client(lane, endpoint.url.scheme), endpoint.url.geturl()
         try:
             with trio.move_on_after(self._patience.attempt_s):
-                async with client.stream("POST", endpoint.url.geturl(), content=body, headers=headers) as got:
+                async with client.stream("POST", url, content=letter.body, headers=endpoint.headers) as got:
                     if got.is_success and "text/event-stream" in got.headers.get("content-type", ""):
-                        return await _assemble(got, assembly)
+                        on_accepted()
+                        return await _assemble(got, letter.assembly, on_begun)
                     raise await _refusal(got)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise Unreachable("unavailable", f"could not connect: {_reason(error)}") from error
@@ -62,7 +73,7 @@ class Transport:
                 self._clients[lane, scheme] = httpx.AsyncClient(
                     verify=self._trusted if scheme == "https" else self._trusting_nobody,
                     timeout=httpx.Timeout(self._patience.stall_s, connect=self._patience.connect_s),
-                    headers={"accept": "text/event-stream", "user-agent": "pi-lanes"},
+                    headers=_HEADERS,
                 )
             except OSError as error:
                 raise Fault("rejected", f"SSL_CERT_FILE or SSL_CERT_DIR is unusable: {error}") from error
@@ -80,18 +91,22 @@ class Transport:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-async def _assemble(stream: httpx.Response, assembly: Assembly) -> Response:
+async def _assemble(stream: httpx.Response, assembly: Assembly, on_begun: Callable[[], None]) -> Reply:
     async with aclosing(EventSource(stream).aiter_sse()) as events:
         async for event in events:
             if event.event == "error":
                 raise classify(event.data)
-            if event.data and (response := assembly.feed(event.data)):
+            had_begun = assembly.begun
+            reply = assembly.feed(event.data) if event.data else None
+            if assembly.begun and not had_begun:
+                on_begun()
+            if reply:
                 # Only a body read to its end leaves the connection fit for the next turn.
                 with trio.move_on_after(DRAIN_S), suppress(httpx.RequestError):
                     async for _ in events:
                         pass
-                return response
-    raise Fault("unavailable", "the stream ended before the reply did")
+                return reply
+    return assembly.close()
 
 
 async def _refusal(response: httpx.Response) -> Fault:

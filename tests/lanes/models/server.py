@@ -3,14 +3,19 @@
 import json
 from collections import deque
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import h11
 import trio
 
 from lanes.models import Patience, Request, open_models
-from oplog import History, Preamble, Prompt, ToolSpec
+from oplog import History, Preamble, Prompt, Settings, ToolSpec
 
 MODEL = "openai-chat/org/model"
+CLAUDE = "anthropic/claude-sonnet-4-5"
+GPT = "openai/gpt-5"
+MODELS = {"chat": MODEL, "messages": CLAUDE, "responses": GPT}
+DEFAULTS = Settings()
 PREAMBLE = Preamble(system="Be brief.", tools=(ToolSpec(name="read", description="Read", parameters={}),))
 HELLO = History().then(Prompt(text="Hello"))
 HASTY = Patience(attempts_max=3, first_wait_s=0.001)
@@ -19,7 +24,8 @@ DONE = b"data: [DONE]\n\n"
 
 @dataclass
 class Answer:
-    pieces: list[bytes]
+    pieces: list
+    """Bytes, or an async function to await before going on."""
     status: int = 200
     headers: dict[str, str] = field(default_factory=lambda: {"content-type": "text/event-stream"})
     then: str = "end"
@@ -27,7 +33,7 @@ class Answer:
 
 
 def event(chunk):
-    return f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n".encode()
+    return f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n".encode(errors="backslashreplace")
 
 
 def delta(finish=None, **fields):
@@ -42,17 +48,72 @@ def refuses(status, body="", headers=None):
     return Answer([(body if isinstance(body, str) else json.dumps(body)).encode()], status, headers or {})
 
 
-def request(history=HELLO, *, lane="lane", model=MODEL, **listeners):
-    return Request(lane, model, PREAMBLE, history, **listeners)
+def messages_start(**usage):
+    return event({"type": "message_start", "message": {"usage": usage}})
 
 
-async def ask(patience=HASTY, **options):
-    async with open_models(patience) as models:
+def block(index, content, *deltas):
+    start = event({"type": "content_block_start", "index": index, "content_block": content})
+    return start + b"".join(
+        event({"type": "content_block_delta", "index": index, "delta": one}) for one in deltas
+    )
+
+
+def messages_end(reason="end_turn", **usage):
+    last = event({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage})
+    return last + event({"type": "message_stop"})
+
+
+def item(kind, **fields):
+    return event({"type": "response.output_item.done", "item": {"type": kind, **fields}})
+
+
+def responses_end(status="completed", **response):
+    return event({"type": f"response.{status}", "response": response})
+
+
+def speaks(protocol, *pieces):
+    """A reply of text, in any protocol."""
+    if protocol == "messages":
+        deltas = ({"type": "text_delta", "text": piece} for piece in pieces)
+        return Answer([messages_start(), block(0, {"type": "text", "text": ""}, *deltas), messages_end()])
+    if protocol == "responses":
+        deltas = (event({"type": "response.output_text.delta", "delta": piece}) for piece in pieces)
+        whole = item("message", role="assistant", content=[{"type": "output_text", "text": "".join(pieces)}])
+        return Answer([*deltas, whole, responses_end()])
+    return Answer([*(delta(content=piece) for piece in pieces), delta("stop"), DONE])
+
+
+def request(history=HELLO, *, lane="lane", model=MODEL, preamble=PREAMBLE, **options):
+    return Request(lane, model, preamble, history, **options)
+
+
+async def ask(patience=HASTY, settings=DEFAULTS, **options):
+    async with open_models(settings, patience) as models:
         return await models.reply(request(**options))
 
 
+async def together(models, requests):
+    outcomes = [None] * len(requests)
+
+    async def reply(index):
+        outcomes[index] = await models.reply(requests[index])
+
+    async with trio.open_nursery() as nursery:
+        for index in range(len(requests)):
+            nursery.start_soon(reply, index)
+    return outcomes
+
+
+class Retries(list):
+    """An `on_retry` that keeps what it is told."""
+
+    async def __call__(self, fault, wait_s, usage):
+        self.append(SimpleNamespace(fault=fault, wait_s=wait_s, usage=usage))
+
+
 class Server:
-    """Its last answer is repeated."""
+    """Its last answer is repeated. One that is an async function is given the request, and returns the answer."""
 
     def __init__(self):
         self.host = ""
@@ -64,8 +125,11 @@ class Server:
     def script(self, *answers):
         self.answers = deque(answers)
 
+    def sent(self, index=-1):
+        return json.loads(self.bodies[index])
+
     def messages(self):
-        return json.loads(self.bodies[-1])["messages"]
+        return self.sent()["messages"]
 
     async def serve(self, stream):
         self.opened += 1
@@ -93,10 +157,20 @@ class Server:
 
     async def _answer(self, connection, stream):
         answer = self.answers.popleft() if len(self.answers) > 1 else self.answers[0]
-        head = h11.Response(status_code=answer.status, headers=list(answer.headers.items()))
+        if callable(answer):
+            answer = await answer(self.sent())
+        unsent = connection.send(
+            h11.Response(status_code=answer.status, headers=list(answer.headers.items()))
+        )
         # Each piece is an HTTP chunk, which the client hands on by itself however TCP groups them.
-        parts = [head, *(h11.Data(piece) for piece in answer.pieces if piece)]
-        await stream.send_all(b"".join(map(connection.send, parts)))
+        for piece in filter(None, answer.pieces):
+            if callable(piece):
+                await stream.send_all(unsent)
+                unsent = b""
+                await piece()
+            else:
+                unsent += connection.send(h11.Data(piece))
+        await stream.send_all(unsent)
         while answer.then == "ping":
             await stream.send_all(connection.send(h11.Data(b": ping\n\n")))
             await trio.sleep(0.005)

@@ -2,9 +2,20 @@ import json
 
 import pytest
 
-from lanes.models import open_models
+from lanes.models import open_models, tokens_in
 from oplog import Reply, ToolCall, ToolResult, Usage
-from tests.lanes.models.server import DONE, HELLO, MODEL, Answer, ask, delta, event, request
+from tests.lanes.models.server import (
+    DEFAULTS,
+    DONE,
+    HELLO,
+    MODEL,
+    PREAMBLE,
+    Answer,
+    ask,
+    delta,
+    event,
+    request,
+)
 
 
 def piece(name=None, arguments=None, **fields):
@@ -72,7 +83,7 @@ async def test_usage_is_read_after_the_finish_or_else_estimated(server):
     text = delta("stop", content="12345678" * 5)
     server.script(Answer([text, event({"choices": [], "usage": usage}), DONE]), Answer([text, DONE]))
     assert (await ask()).usage == Usage(input=9, cached=4, output=2, usd=0.5)
-    assert (await ask()).usage == Usage(input=-(-len(server.bodies[-1]) // 4), output=10)
+    assert (await ask()).usage == Usage(input=tokens_in(PREAMBLE, HELLO), output=12)
 
 
 @pytest.mark.parametrize("reasoning", ["Hmm.", ""])
@@ -84,11 +95,14 @@ async def test_reasoning_goes_back_intact_and_only_to_its_model(server, reasonin
     history = HELLO.then(logged).then(ToolResult(call="x", text="ok"))
     call = {"id": "x", "type": "function", "function": {"name": "read", "arguments": B}}
     plain = {"role": "assistant", "content": None, "tool_calls": [call]}
-    async with open_models() as models:
+    async with open_models(DEFAULTS) as models:
         await models.reply(request(history))
         assert server.messages()[2] == plain | {"reasoning_content": reasoning, "tool_calls": [call | signed]}
         await models.reply(request(history, model="openai-chat/other"))
-        assert server.messages()[2:] == [plain, {"role": "tool", "tool_call_id": "x", "content": "ok"}]
+        assert server.messages()[2:] == [
+            plain | {"tool_calls": [call | {"id": "c00001000"}]},
+            {"role": "tool", "tool_call_id": "c00001000", "content": "ok"},
+        ]
 
 
 async def test_invalid_arguments_reach_the_tool_but_do_not_poison_later_requests(server):
@@ -123,4 +137,24 @@ async def test_signed_blocks_stay_apart_though_they_share_an_index(server):
     assert (await ask()).reply.native["reasoning_details"] == [
         block | {"text": "ab", "signature": "1"},
         block | {"text": "c", "signature": "2"},
+    ]
+
+
+async def test_a_finish_and_a_clean_end_need_no_terminal_marker(server):
+    server.script(Answer([piece("read", B, id="x"), delta("tool_calls")]))
+    assert ((await ask()).reply.calls, len(server.bodies)) == (
+        (ToolCall(id="x", name="read", arguments=B),),
+        1,
+    )
+
+
+async def test_servers_that_insist_on_reasoning_get_a_stand_in_where_there_is_none(server):
+    calls = tuple(ToolCall(id=name, name="read", arguments=B) for name in "xy")
+    history = HELLO.then(Reply(model=MODEL, reasoning="Private.", calls=calls))
+    await ask(model="deepseek/deepseek-v4-pro", history=history)
+    assert server.messages()[2]["reasoning_content"] == ""
+    await ask(model="gemini/gemini-3-pro", history=history)
+    assert [call.get("extra_content") for call in server.messages()[2]["tool_calls"]] == [
+        {"google": {"thought_signature": "skip_thought_signature_validator"}},
+        None,
     ]

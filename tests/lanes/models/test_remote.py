@@ -6,9 +6,11 @@ import pytest
 import trio
 
 from lanes.models import check_model, open_models
+from lanes.models.chat import ChatCompletions
+from lanes.models.presets import PRESETS
 from lanes.models.transcript import Transcripts
-from oplog import History, Prompt, UserError
-from tests.lanes.models.server import MODEL, ask, request
+from oplog import History, Prompt, Settings, UserError
+from tests.lanes.models.server import DEFAULTS, MODEL, MODELS, ask, request, speaks
 
 URL_FAULT = (
     "OPENAI_BASE_URL is not an http:// or https:// URL.",
@@ -21,7 +23,7 @@ async def test_a_lane_keeps_one_connection_until_it_is_released(server):
         for _ in range(3):
             await models.reply(request(lane=lane))
 
-    async with open_models() as models:
+    async with open_models(DEFAULTS) as models:
         async with trio.open_nursery() as nursery:
             for lane in "abcd":
                 nursery.start_soon(converse, lane)
@@ -35,12 +37,19 @@ async def test_a_lane_keeps_one_connection_until_it_is_released(server):
 
 def test_a_message_is_encoded_once_and_forgotten_with_its_history():
     encoded = []
-    transcripts = Transcripts(lambda message: encoded.append(message.text) or message.text.encode())
+
+    class Plain(ChatCompletions):
+        def encode(self, message):
+            encoded.append(message.text)
+            return message.text.encode()
+
+    transcripts = Transcripts(Plain(PRESETS["openai-chat"]), MODEL)
     trunk = History()
     for turn in range(2000):
         trunk = trunk.then(Prompt(text=str(turn)))
     for lane in "abc":
-        assert transcripts.of(trunk.then(Prompt(text=lane)))[-2:] == [b"1999", lane.encode()]
+        messages = transcripts.of(trunk.then(Prompt(text=lane)))
+        assert [message.data for message in messages[-2:]] == [b"1999", lane.encode()]
     assert encoded == [*map(str, range(2000)), *"abc"]
     alive = weakref.ref(trunk)
     del trunk
@@ -48,8 +57,8 @@ def test_a_message_is_encoded_once_and_forgotten_with_its_history():
 
 
 def test_slow_libraries_wait_for_the_first_request():
-    code = "import sys, lanes.models; print('httpx' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code]) == b"False\n"
+    code = "import sys, lanes.models; print({'httpx', 'genai_prices'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code]) == b"set()\n"
 
 
 @pytest.mark.parametrize(
@@ -66,8 +75,8 @@ def test_slow_libraries_wait_for_the_first_request():
             "acme/x",
             {},
             "There is no provider 'acme'.",
-            "Use one of: openai-chat. For a Chat Completions server, "
-            "set OPENAI_BASE_URL and use openai-chat/NAME.",
+            "Use one of: anthropic, openai, openai-chat, openrouter, ollama, deepseek, gemini. "
+            "Or describe it under [providers.acme] in config.toml.",
         ),
         (
             MODEL,
@@ -91,7 +100,7 @@ def test_a_faulty_set_up_is_named(monkeypatch, name, environment, message, hint)
     for variable, value in environment.items():
         monkeypatch.setenv(variable, value)
     with pytest.raises(UserError) as caught:
-        check_model(name)
+        check_model(name, DEFAULTS)
     assert (caught.value.message, caught.value.hint) == (message, hint)
 
 
@@ -102,3 +111,87 @@ async def test_a_faulty_set_up_is_a_failure_once_lanes_run(server, monkeypatch, 
     assert b"authorization" not in dict(server.heads[0].headers)
     monkeypatch.setenv("OPENAI_BASE_URL", f"https://{server.host}")
     assert "SSL_CERT_FILE or SSL_CERT_DIR is unusable" in (await ask()).detail
+
+
+@pytest.mark.parametrize(
+    ("provider", "message"),
+    [
+        ({}, "The provider 'acme' has no base_url."),
+        ({"base_url": "acme"}, "providers.acme.base_url is not an http:// or https:// URL."),
+        ({"base_url": "http://localhost", "key_env": "ACME_KEY"}, "ACME_KEY is not set."),
+        (
+            {"base_url": "http://localhost", "key_env": "sk-1"},
+            "providers.acme.key_env is not the name of a variable.",
+        ),
+        (
+            {"base_url": "http://localhost", "headers": {"a": "b\n"}},
+            "The header 'a' of the provider 'acme' cannot be sent.",
+        ),
+    ],
+)
+def test_a_faulty_provider_is_named(provider, message):
+    with pytest.raises(UserError) as caught:
+        check_model("acme/x", Settings(providers={"acme": provider}))
+    assert caught.value.message == message
+
+
+@pytest.mark.parametrize(
+    ("protocol", "target", "header"),
+    [
+        ("chat", b"/api/v1/chat/completions", (b"authorization", b"Bearer made-up")),
+        ("messages", b"/api/v1/messages", (b"x-api-key", b"made-up")),
+        ("responses", b"/api/v1/responses", (b"authorization", b"Bearer made-up")),
+    ],
+)
+async def test_a_provider_of_ones_own_is_only_data(server, monkeypatch, protocol, target, header):
+    monkeypatch.setenv("ACME_KEY", "made-up")
+    acme = {"protocol": protocol, "base_url": f"http://{server.host}/api/v1", "key_env": "ACME_KEY"}
+    acme |= {"headers": {"Anthropic-Version": "9"}, "body": {"seed": 1}}
+    server.script(speaks(protocol, "Hi"))
+    assert (await ask(settings=Settings(providers={"acme": acme}), model="acme/x")).reply.text == "Hi"
+    (head,) = server.heads
+    assert (head.target, server.sent()["seed"], server.sent()["model"]) == (target, 1, "x")
+    assert header in head.headers
+    assert [value for name, value in head.headers if name == b"anthropic-version"] == [b"9"]
+
+
+@pytest.mark.parametrize("name", PRESETS)
+async def test_a_preset_sends_its_own_key_and_no_other(server, monkeypatch, name):
+    variables = {preset.key_env for preset in PRESETS.values()} - {""}
+    for variable in variables:
+        monkeypatch.setenv(variable, f"made-up-{variable}")
+    server.script(speaks(PRESETS[name].protocol, "Hi"))
+    assert (await ask(model=f"{name}/x")).reply.text == "Hi"
+    sent = {variable for variable in variables if variable in str(server.heads[0].headers)}
+    assert sent == {PRESETS[name].key_env} - {""}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "limit", "default", "effort"),
+    [
+        ("chat", "max_tokens", None, {"reasoning_effort": "low"}),
+        (
+            "messages",
+            "max_tokens",
+            32_000,
+            {"thinking": {"type": "adaptive"}, "output_config": {"effort": "low"}},
+        ),
+        ("responses", "max_output_tokens", None, {"reasoning": {"effort": "low"}}),
+    ],
+)
+async def test_settings_are_sent_only_when_set(server, protocol, limit, default, effort):
+    server.script(speaks(protocol, "Hi"))
+    await ask(model=MODELS[protocol])
+    plain = server.sent()
+    assert plain.get(limit) == default
+    assert not plain.keys() & {"temperature", *effort}
+    tuned = Settings(request={"effort": "low", "temperature": 0, "output_max": 500})
+    for budget, smaller in ((None, 500), (900, 500), (100, 100)):
+        await ask(settings=tuned, model=MODELS[protocol], output_max=budget)
+        assert server.sent() == plain | effort | {"temperature": 0, limit: smaller}
+
+
+async def test_the_environments_proxy_is_used(server, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"http://{server.host}")
+    assert (await ask()).reply.text == "Hi"
+    assert server.heads[0].target == f"http://{server.host}/v1/chat/completions".encode()
