@@ -7,6 +7,8 @@ from dataclasses import replace
 
 from oplog import ops
 from oplog.messages import total
+from orchestrator.audit.outcome import AuditResult
+from orchestrator.audit.reports import headline
 from orchestrator.report.chronicle import Chronicle, PastRound
 from orchestrator.report.diffs import Diffs
 from orchestrator.report.model import Check, LaneRow, Merge, Node, Overview, Report, RoundGraph, Transcript
@@ -16,7 +18,7 @@ from orchestrator.report.timeline import timeline
 from orchestrator.result import Result
 from orchestrator.state import Lane
 from orchestrator.views.digest import trouble
-from orchestrator.views.summary import cost, summarize
+from orchestrator.views.summary import cost, missing, next_step, summarize
 from orchestrator.views.text import one_line
 
 STEP_DIFFS_MAX = 5_000
@@ -41,7 +43,7 @@ def build(chronicle: Chronicle) -> Report:
 
 def _overview(chronicle: Chronicle, lanes: list[Lane], screen: Screen) -> Overview:
     result, started = Result.of(chronicle), chronicle.state.job.started
-    summary, next_step = _summary(chronicle, result)
+    advice = _spell(next_step(chronicle, result))
     return Overview(
         session=result.session,
         op=result.op,
@@ -52,8 +54,8 @@ def _overview(chronicle: Chronicle, lanes: list[Lane], screen: Screen) -> Overvi
         check_passed=result.check["passed"] if result.check else None,
         answer=result.answer.strip(),
         detail=_spell(result.detail),
-        summary=summary,
-        next_step=next_step if result.status != "running" else "",
+        summary=_summary(chronicle, result, advice),
+        next_step=advice if result.status != "running" else "",
         tally=dict(Counter(lane.status for lane in result.lanes).most_common()),
         usage=result.usage,
         cost=cost(result.usage),
@@ -66,14 +68,23 @@ def _overview(chronicle: Chronicle, lanes: list[Lane], screen: Screen) -> Overvi
             for op in chronicle.ops
             if isinstance(op, ops.Checked)
         ],
+        audit=_without_secret_files(result.audit, screen) if result.audit else None,
     )
 
 
-def _summary(chronicle: Chronicle, result: Result) -> tuple[str, str]:
-    """The terminal's summary, less what the page shows above it; and apart, its advice on what to do next."""
-    summary = summarize(chronicle, replace(result, answer="", detail=""), _spell)
-    rest, _, last = summary.rpartition("\n")
-    return (rest, last) if last.startswith("Next: ") else (summary, "")
+def _summary(chronicle: Chronicle, result: Result, advice: str) -> str:
+    """The terminal's summary, less what the page shows above and below it."""
+    if result.audit:
+        return "\n".join([headline(result.audit), *missing(result), f"Cost: {cost(result.usage)}"])
+    return summarize(chronicle, replace(result, answer="", detail=""), _spell).removesuffix(advice).rstrip()
+
+
+def _without_secret_files(audit: AuditResult, screen: Screen) -> AuditResult:
+    findings = [
+        each.model_copy(update={"quote": ""}) if screen.withholds(each.path) else each
+        for each in audit.findings
+    ]
+    return replace(audit, findings=findings)
 
 
 def _spell(text: str) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from oplog import Conflict, Usage
+from orchestrator.audit.outcome import AuditResult
 
 Activity = Literal["working", "command", "check", "waiting", "critical"]
 
@@ -157,6 +158,7 @@ class Overview:
     timeline: Timeline
     merges: list[Merge]
     checks: list[Check]
+    audit: AuditResult | None
 
 
 @dataclass(frozen=True, slots=True)

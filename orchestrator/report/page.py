@@ -20,7 +20,7 @@ from orchestrator.views.text import one_line
 SIGNATURE = b'<!doctype html>\n<meta name="generator" content="pi report">\n'
 """How every report begins, and so how one is told from a file of the user's."""
 
-_SCRIPTS = ("dom", "data", "diffs", "plan", "timeline", "lanes", "tables", "app")
+_SCRIPTS = ("dom", "data", "diffs", "plan", "timeline", "lanes", "tables", "findings", "app")
 """They become one module, in this order: a `file:` page cannot import."""
 
 

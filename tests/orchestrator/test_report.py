@@ -1,12 +1,7 @@
 """The report: its data, its file, and the page in a real browser."""
 
-import json
 import os
-import select
-import shutil
-import subprocess
 import threading
-from contextlib import contextmanager
 
 import pytest
 
@@ -16,98 +11,10 @@ from orchestrator import Observer, Pi
 from orchestrator.record import Project
 from orchestrator.report import Chronicle, as_json, build, render, save
 from orchestrator.session import open_session
+from tests.browser import CHROMIUM, chromium
 from tests.script import bash, cli, cli_json, edit, fanout, lane, write
 
 HOSTILE = "</script></pre><!--<img src=x onerror=alert(1)><script>alert(2)</script>{{ 7 * 7 }}"
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-CHROMIUM_FLAGS = [
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync", "--remote-debugging-pipe"),
-    *["--no-sandbox"] * (os.geteuid() == 0),
-]
-
-
-class Browser:
-    """One tab, driven by the DevTools protocol over a pair of pipes."""
-
-    def __init__(self, process):
-        self.events = []
-        self._process, self._unread, self._asked, self._tab = process, b"", 0, {}
-        target = self.ask("Target.createTarget", url="about:blank")
-        self._tab = self.ask("Target.attachToTarget", **target, flatten=True)
-        for domain in ("Page", "Runtime", "Log", "Network"):
-            self.ask(f"{domain}.enable")
-
-    def ask(self, method, **params):
-        self._asked += 1
-        request = {"id": self._asked, "method": method, "params": params, **self._tab}
-        self._process.stdin.write(json.dumps(request).encode() + b"\0")
-        self._process.stdin.flush()
-        while (message := self._receive()).get("id") != self._asked:
-            self.events.append(message)
-        assert "error" not in message, message
-        return message["result"]
-
-    def run(self, expression):
-        done = self.ask("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True)
-        assert "exceptionDetails" not in done, done
-        return done["result"].get("value")
-
-    def until(self, condition):
-        self.run(
-            f"new Promise(done => (function look() {{ ({condition}) ? done() : setTimeout(look, 5) }})())"
-        )
-
-    def open(self, path):
-        self.events.clear()
-        self.ask("Page.navigate", url=path.as_uri())
-        while not self.seen("Page.loadEventFired"):
-            self.events.append(self._receive())
-        self.until("document.querySelector('main').dataset.view")
-
-    def go(self, address):
-        self.run(f"location.hash = '{address}'")
-        self.until(f"document.querySelector('main').dataset.address === '{address}'")
-
-    def press(self, key, code):
-        for kind in ("keyDown", "keyUp"):
-            self.ask("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code)
-
-    def emulate(self, width, scheme, height=900):
-        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
-        self.ask("Emulation.setDeviceMetricsOverride", **size)
-        self.ask("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
-
-    def texts(self, selector):
-        return self.run(f"[...document.querySelectorAll({selector!r})].map(node => node.textContent)")
-
-    def seen(self, *methods):
-        return [event["params"] for event in self.events if event.get("method") in methods]
-
-    def complaints(self):
-        return self.seen("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")
-
-    def _receive(self):
-        pipe = self._process.stdout.fileno()
-        while b"\0" not in self._unread:
-            assert select.select([pipe], [], [], 60)[0], f"Chromium is silent, after {self.complaints()}"
-            more = os.read(pipe, 1 << 20)
-            assert more, "Chromium has gone"
-            self._unread += more
-        message, _, self._unread = self._unread.partition(b"\0")
-        return json.loads(message)
-
-
-@contextmanager
-def chromium(profile):
-    # It talks on descriptors 3 and 4.
-    wired = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh"]
-    command = [*wired, CHROMIUM, *CHROMIUM_FLAGS, f"--user-data-dir={profile}"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        try:
-            yield Browser(process)
-        finally:
-            process.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -384,3 +291,54 @@ async def test_many_lanes_are_drawn_a_page_at_a_time(repo, model, browser):
     browser.press("/", 191)
     browser.ask("Input.insertText", text="lane-69")
     assert browser.texts(".picks .label") == ["lane-69"]
+
+
+async def audited(repo, model):
+    """A confirmed finding, a refuted one, a tracked secret file, and a file whose lane failed."""
+
+    def claim(quote, severity, title):
+        return {
+            "path": "a.py",
+            "line": 1,
+            "quote": quote,
+            "severity": severity,
+            "title": title,
+            "detail": "Bad.",
+        }
+
+    def examine(asked):
+        claims = [claim("eval(safe)", "critical", "Harmless"), claim("eval(x)", "medium", HOSTILE)]
+        return 400 if "unlucky = 1" in asked.last else {"tool": "report", "findings": claims}
+
+    verdicts = [
+        {"finding": 1, "verdict": "refuted", "reason": "A constant."},
+        {"finding": 2, "verdict": "confirmed", "reason": "Reachable."},
+    ]
+    files = {"a.py": "eval(safe)\neval(x)\n" + "a = 1\n" * 150, "b.py": "unlucky = 1\n" * 90}
+    repo.commit({**files, ".env": "PASSWORD=Zq7Zq7Zq7", "uv.lock": ""})
+    model.set(**{"shard-1": [examine], "shard-2": [examine]})
+    model.set(**{"review-1": [{"tool": "verdict", "verdicts": verdicts}]})
+    await Pi(repo.root).audit("Is input evaluated?", shard_tokens=500)
+
+
+async def test_an_audit_is_told_by_its_findings_and_its_coverage(repo, model, browser):
+    await audited(repo, model)
+    assert b"Zq7" not in as_json(report_of(repo))
+    browser.open(page_of(repo))
+    assert browser.texts("nav a") == ["Overview", "Findings 2", "Coverage", "Transcripts", "Cost"]
+    assert browser.texts(".tiles .figure")[:2] == ["2", "1 file"]
+    [summary] = browser.texts("#summary")
+    assert "Incomplete. 3 findings (2 confirmed, 1 refuted)." in summary and "changed" not in summary
+    browser.go("#findings")
+    assert browser.texts(".notice") == ["1 file went unexamined."]
+    assert browser.texts(".finding code") == [".env:1", "a.py:2", "a.py:1"]
+    assert browser.texts(".finding h3")[1:] == [HOSTILE, "Harmless"]
+    assert browser.texts(".finding p.muted")[-1] == "Review: A constant."
+    browser.go("#coverage")
+    assert list(zip(browser.texts("td code"), browser.texts("td .badge"), strict=True)) == [
+        ("b.py", "failed"),
+        (".env", "skipped"),
+        ("uv.lock", "skipped"),
+        ("a.py", "examined"),
+    ]
+    assert browser.complaints() == []

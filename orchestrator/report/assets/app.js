@@ -5,7 +5,8 @@ const outcome = [...document.getElementById("outcome").children];
 document.getElementById("duration").textContent = duration(overview.timeline.seconds);
 
 const VIEWS = new Map([
-  ["overview", () => [outcome, planCard(), timelineCard()]],
+  ["overview", () => [outcome, overview.audit ? gravestCard() : planCard(), timelineCard()]],
+  ...(overview.audit ? Object.entries({ findings: findingsView, coverage: coverageView }) : []),
   ["lanes", lanesView],
   ["changes", changesView],
   ["merges", mergesView],
