@@ -51,11 +51,13 @@ def openai_tally(usage: Json, input_name: str, output_name: str) -> Tally:
     if usage.get("is_byok"):
         # With the user's own key behind OpenRouter, `cost` is only its fee.
         cost = (cost or 0) + ((usage.get("cost_details") or {}).get("upstream_inference_cost") or 0)
+    read, output, total = (int(usage.get(name) or 0) for name in (input_name, output_name, "total_tokens"))
     return Tally(
-        input=int(usage.get(input_name) or 0),
+        input=read,
         cached=int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
         written=int(details.get("cache_write_tokens") or 0),
-        output=int(usage.get(output_name) or 0),
+        # Gemini counts its reasoning only in the total.
+        output=max(output, total - read if read else 0),
         usd=cost if isinstance(cost, int | float) else None,
     )
 

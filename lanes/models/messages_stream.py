@@ -31,7 +31,7 @@ class MessagesAssembly(Assembly):
         self._stop_reason = ""
 
     def _take(self, event: Json) -> Reply | None:
-        match event["type"]:
+        match event.get("type"):
             case "content_block_delta" if field := _GROWING_FIELD.get(event["delta"]["type"]):
                 piece = event["delta"][field]
                 piece = piece if field == "signature" else self._receive(piece, shown=field == "text")

@@ -21,9 +21,9 @@ class ResponsesAssembly(Assembly):
         self._items: list[Json] = []
 
     def _take(self, event: Json) -> Reply | None:
-        kind = event["type"]
+        kind = event.get("type", "")
         self.begun |= kind.startswith("response.") and kind not in _BEFORE_THE_PROMPT_IS_READ
-        if kind.endswith(".delta"):
+        if isinstance(event.get("delta"), str):
             self._receive(
                 event["delta"], shown=kind in ("response.output_text.delta", "response.refusal.delta")
             )

@@ -158,3 +158,9 @@ async def test_servers_that_insist_on_reasoning_get_a_stand_in_where_there_is_no
         {"google": {"thought_signature": "skip_thought_signature_validator"}},
         None,
     ]
+
+
+async def test_reasoning_that_only_the_total_counts_is_output(server):
+    usage = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 111}
+    server.script(Answer([delta("stop", content="Hi"), event({"usage": usage}), DONE]))
+    assert (await ask()).usage.output == 102
