@@ -88,6 +88,8 @@ async def _perform(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
             rulings=outcome.rulings,
         )
     )
+    if outcome.changes:
+        await runtime.supervisor.changed()
     return None
 
 

@@ -67,7 +67,7 @@ async def _run(runtime: Runtime, lane: LaneState, command: Command) -> Ran:
 
 
 async def _output(runtime: Runtime, ran: Ran, notes: list[str | None]) -> str:
-    output = await _bounded(runtime, runtime.redact(ran.output.decode(errors="replace")))
+    output = await bounded(runtime, runtime.redact(ran.output.decode(errors="replace")))
     return "\n".join(
         filter(None, [output.rstrip("\n"), *(f"[{note}]" for note in (*ran.notes, *notes) if note)])
     )
@@ -85,7 +85,7 @@ def _objection(runtime: Runtime, lane: LaneState, files: Mapping[str, File | Non
     return None
 
 
-async def _bounded(runtime: Runtime, output: str) -> str:
+async def bounded(runtime: Runtime, output: str) -> str:
     if len(output) <= HEAD_CHARACTERS + TAIL_CHARACTERS:
         return output
     [oid] = await runtime.contents.keep(output.encode())

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pygit2 import Odb
 
 CACHE_BYTES_MAX = 32 << 20
+PACK_WINDOW_BYTES = 4 << 20
 INLINE_BYTES_MAX = 4096
 
 
@@ -100,8 +101,13 @@ class Contents:
 
     @cached_property
     def _objects(self) -> "Odb":
-        from pygit2 import Odb
+        from pygit2 import Odb, option
+        from pygit2.enums import Option
 
+        # Git does not hash what it reads either, and zlib's checksum still finds damage.
+        option(Option.ENABLE_STRICT_HASH_VERIFICATION, False)
+        option(Option.SET_MWINDOW_SIZE, PACK_WINDOW_BYTES)
+        option(Option.SET_MWINDOW_MAPPED_LIMIT, PACK_WINDOW_BYTES * 8)
         return Odb(str(self._objects_dir))
 
     def _stored(self, oid: str) -> bytes | None:

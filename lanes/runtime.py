@@ -1,6 +1,6 @@
 """What a lane works with. The orchestrator supplies it, and all of a job's lanes share it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -10,7 +10,7 @@ from lanes.models import Model
 from lanes.redaction import Redactor
 from lanes.state import LaneState
 from lanes.workspace import Workspace
-from oplog import Op, Preamble, Settings
+from oplog import Change, Op, Preamble, Settings, ToolCall
 
 if TYPE_CHECKING:
     from lanes.tools.tool import Tool
@@ -24,13 +24,29 @@ class Journal(Protocol):
         """Make every recorded op durable. Call it before anything that depends on one leaves the process."""
 
 
+class Supervisor(Protocol):
+    """Stands around every tool call. Raising `Refusal` makes that the call's result."""
+
+    async def admit(self, lane: LaneState, call: ToolCall) -> ToolCall:
+        """The call that is to run."""
+
+    async def approve(self, call: ToolCall, changes: tuple[Change, ...]) -> None:
+        """Before its changes are logged."""
+
+    async def changed(self) -> None:
+        """After they are."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Runtime:
     journal: Journal
+    supervisor: Supervisor
     settings: Settings
     preamble: Preamble
     model: Model
     tools: Mapping[str, "Tool[Any]"]
+    strategies: Sequence[tuple[str, Callable[[str, bytes, bytes, bytes], bytes | None]]]
+    """Extensions' ways to merge, each for a glob."""
     contents: Contents
     ignored: IgnoredFiles
     workspace: Workspace

@@ -38,6 +38,8 @@ class LaneState:
 
     inbox: tuple[str, ...] = ()
     """What the user has said to it, and it has yet to hear."""
+    decision: ops.Decided | None = None
+    """On the first of the pending calls."""
     command_in_doubt: bool = False
     scratch: Literal["none", "kept", "lost"] = "none"
     """What its commands left outside its tree, such as installed packages."""
@@ -72,7 +74,8 @@ class LaneState:
                 self.history = self.history.then(result)
                 self.seconds += op.seconds
                 self.change(op.changes)
-                if op.tool == "bash":
+                self.decision = None
+                if op.status is not None and op.tool != "checkout":
                     self.scratch = "kept"
                 self.command_in_doubt = False
                 self._note_progress(hash((call.name, call.arguments, result.text)), changed=bool(op.changes))
@@ -86,6 +89,8 @@ class LaneState:
                 self.usages.append(op.usage)
                 if op.of == "history":
                     self.start_over(summarised(op.summary), op)
+            case ops.Decided():
+                self.decision = op
             case ops.Began():
                 self.command_in_doubt = True
             case ops.Ended():
@@ -126,7 +131,7 @@ class LaneState:
             self.history = self.history.then(
                 ToolResult(call=call.id, text="Stopped before it had a result.", error=True)
             )
-        self.pending = ()
+        self.pending, self.decision = (), None
 
     def reopen(self) -> None:
         """Begin a new stint, with the limits counted afresh."""

@@ -7,7 +7,7 @@ from pydantic import Field
 from oplog.audits import Audit, Finding, Ruling
 from oplog.changes import Change
 from oplog.messages import Preamble, Reply, ToolResult, Usage
-from oplog.plans import Plan
+from oplog.plans import Plan, Step
 from oplog.settings import Settings
 from oplog.values import OsText, Text, Value
 
@@ -54,7 +54,7 @@ class Started(BaseOp):
     """The parent takes on a job, over a fresh snapshot. A session holds one job or several in turn."""
 
     kind: Literal["started"] = "started"
-    job: Literal["run", "plan", "fanout", "audit"]
+    job: Literal["run", "plan", "fanout", "audit", "chat"]
     goal: Text
     base: Snapshot
     settings: Settings
@@ -65,6 +65,9 @@ class Started(BaseOp):
     """A plan that stands in for the parent's model."""
     plan_file: OsText | None = None
     """Where a `plan` job is to put its result."""
+    steps: tuple[Step, ...] | None = None
+    """A task file's, which stand in for it too."""
+    extensions: tuple[OsText, ...] = ()
     audit: Audit | None = None
     goes_on: bool = False
     """It takes over from a job that was not delivered."""
@@ -85,6 +88,22 @@ class Replied(BaseOp):
     seconds: float = 0
     output_max: int | None = None
     """The request's output limit, where the budget had shrunk it."""
+
+
+class Decided(BaseOp):
+    """What extensions' hooks, and the user if they asked, made of a lane's next call."""
+
+    kind: Literal["decided"] = "decided"
+    blocked: Text | None = None
+    arguments: str | None = None
+    """In place of the model's."""
+
+
+class Rewound(BaseOp):
+    """The parent's history is again what it was just after the op `to`."""
+
+    kind: Literal["rewound"] = "rewound"
+    to: str
 
 
 class Performed(BaseOp):
@@ -212,6 +231,8 @@ class Applying(BaseOp):
     job: int = 0
     """Which of the session's jobs it delivers or takes back, from 0."""
     undo: bool = False
+    reverts: tuple[str, ...] = ()
+    """The ops of this kind that it takes back one by one, whichever jobs they are of."""
     changes: tuple[Change, ...]
     """What is being delivered, in terms of the session's trees."""
     writes: tuple[Change, ...]
@@ -285,6 +306,8 @@ Op = Annotated[
     Started
     | Prompted
     | Replied
+    | Decided
+    | Rewound
     | Performed
     | Compacted
     | Ran

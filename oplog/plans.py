@@ -1,6 +1,8 @@
 """How a job divides into lanes."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
 
 from oplog.audits import Excerpt
 from oplog.values import OsText, Text, Value
@@ -27,3 +29,14 @@ class Plan(Value):
     lanes: tuple[LaneSpec, ...]
     brief: Text = ""
     check: OsText | None = None
+
+
+class Step(Value):
+    """One of a task file's."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    tool: str
+    input: dict[str, Any] = Field(default_factory=dict)
+    name: str = ""
+    description: str = ""

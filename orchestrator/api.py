@@ -36,6 +36,11 @@ class Pi:
         """One agent, without lanes."""
         return await self._do(self._order(keep_history)(job="run", goal=task))
 
+    async def run_task_file(self, path: Path | str, *, keep_history: bool = False) -> Result:
+        """Run the steps of a YAML file, without a model."""
+        place = self.project.locate(path)
+        return await self._do(self._order(keep_history)(job="run", goal=f"Run {place.name}", task_file=place))
+
     async def plan(
         self, goal: str, output: Path | str = plan_files.DEFAULT_NAME, *, keep_history: bool = False
     ) -> Result:
@@ -54,7 +59,7 @@ class Pi:
         written = plan_files.read(path)
         order = self._order(keep_history)
         if written.session in self.project.store.sessions():
-            order = partial(order, session=written.session, carry=False)
+            order = partial(order, record=Record(self.project, written.session), carry=False)
         elif written.session:
             self._observer.on_notice(
                 f"Session {written.session} is unknown here, so the plan starts a new session."
@@ -221,7 +226,7 @@ class Pi:
             return partial(jobs.Order, settings=settings)
         newest = self.project.read()
         settings = settings.model_copy(update={"model": settings.model or newest.state.job.settings.model})
-        return partial(jobs.Order, settings=settings, session=newest.state.id, carry=carry)
+        return partial(jobs.Order, settings=settings, record=newest, carry=carry)
 
     async def _do(self, order: jobs.Order) -> Result:
         with self.project.store.in_use():

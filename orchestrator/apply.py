@@ -31,7 +31,7 @@ async def restore(session: Session) -> None:
     """Apply again what the user has since dropped, say with `git restore`. What they have built on stays."""
     job = session.state.job
     if changes := job.delivered.changes():
-        merged = await merge_into(await _working_tree(session, changes), changes, session.contents)
+        merged = await merge_into(await working_tree(session, changes), changes, session.contents)
         if merged.changes and not merged.conflicts:
             await _move(session, job, (), [changes], undo=False)
 
@@ -54,17 +54,30 @@ async def undo(session: Session, job: Job, lane: Lane | None = None) -> tuple[Ch
     return await _move(session, job, merged.changes, [merged.changes], undo=True)
 
 
+async def take_back(session: Session, applies: Sequence[ops.Applying]) -> tuple[Change, ...]:
+    """Reverse exactly these writes, the newest first. Returns what was written."""
+    steps = [_reversed(applied.writes) for applied in reversed(applies)]
+    reverts = tuple(applied.id for applied in applies)
+    return await _move(session, session.state.job, (), steps, undo=True, reverts=reverts) if steps else ()
+
+
 async def finish_interrupted(session: Session) -> None:
     """Files that were already written merge to nothing, so this writes the rest."""
     if journal := session.state.applying:
         async with _repository_lock(session):
             worktree.remove_drafts(session.project.repository.root, journal.writes)
-            current = await _working_tree(session, journal.writes)
+            current = await working_tree(session, journal.writes)
             await _write(session, await _merge(session, current, [journal.writes]))
 
 
 async def _move(
-    session: Session, job: Job, changes: tuple[Change, ...], steps: Steps, *, undo: bool
+    session: Session,
+    job: Job,
+    changes: tuple[Change, ...],
+    steps: Steps,
+    *,
+    undo: bool,
+    reverts: tuple[str, ...] = (),
 ) -> tuple[Change, ...]:
     """Make `steps` on the user's files, which amounts to `changes` in the job's terms."""
     if business := session.project.repository.unfinished_business():
@@ -72,12 +85,12 @@ async def _move(
             f"A git {business} is in progress, so no file was changed.", hint="Finish or abort it first."
         )
     async with _repository_lock(session):
-        current = await _working_tree(session, [change for step in steps for change in step])
+        current = await working_tree(session, [change for step in steps for change in step])
         # Only the job's own base tells which of the user's files are renames.
         writes = await _merge(
             session, current, steps, None if undo else Tree(job.base).apply(job.delivered.changes())
         )
-        if undo and not writes and any(steps):
+        if undo and not reverts and not writes and any(steps):
             raise UserError(
                 "Your files do not hold that change, so there is nothing to take back.",
                 hint="Are you on its branch?",
@@ -93,6 +106,7 @@ async def _move(
                 lane=session.state.parent.id,
                 job=session.state.jobs.index(job),
                 undo=undo,
+                reverts=reverts,
                 changes=changes,
                 writes=writes,
                 drifted=current.listing() != expected.listing(),
@@ -106,7 +120,7 @@ def _reversed(changes: Sequence[Change]) -> tuple[Change, ...]:
     return tuple(change.reversed() for change in changes)
 
 
-async def _working_tree(session: Session, changes: Sequence[Change]) -> Tree:
+async def working_tree(session: Session, changes: Sequence[Change]) -> Tree:
     project, job = session.project, session.state.job
     secrets, without = SecretFiles(job.settings.sandbox.expose), job.started.base.without
     found = await trio.to_thread.run_sync(

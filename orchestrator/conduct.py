@@ -14,8 +14,10 @@ from oplog import PiError, Plan, Settings, StorageError, UserError, ops
 from oplog.words import listed
 from orchestrator import apply, config, control, plan_files, settle
 from orchestrator.audit import deliver as audit
+from orchestrator.compaction import Compactor
 from orchestrator.engine import run_job
 from orchestrator.equipment import equip
+from orchestrator.gate import Gate, Pause
 from orchestrator.jobs import require_model
 from orchestrator.session import Session
 from orchestrator.state import Lane
@@ -69,7 +71,7 @@ async def resume(session: Session, overrides: Mapping[str, Any], world: World = 
         return
     if settings.model and not state.applying and state.job.needs_model:
         require_model(settings)
-    session.learn_secrets(state.job.base)
+    session.prepare(state.job)
     _log_resumption(session, settings)
     if retry and not state.applying:
         session.record(retry)
@@ -87,13 +89,34 @@ async def resolve(session: Session, name: str, how: settle.How, overrides: Mappi
         raise UserError(
             f"Lane {lane.name} is not one of the parent's own.", hint="Use `pi replay OP --fork` on it."
         )
-    session.learn_secrets(state.job.base)
+    session.prepare(state.job)
     async with open_models(state.job.settings) as models, _workspace(session, REAL) as workspace:
         await settle.by_user(equip(session, models, workspace), lane, how)
     _log_resumption(session, config.amend(state.job.settings, overrides))
     if retry := _retry_round(session, lambda lane: lane.status == "skipped"):
         session.record(retry)
     await conduct(session)
+
+
+async def compact(session: Session, settings: Settings) -> None:
+    """Between jobs, at the user's word."""
+    parent, pauses = session.state.parent, list[Pause]()
+    if not parent.compactable:
+        raise UserError("There is nothing to compact.", hint="The history is already a summary.")
+    if parent.pending:
+        session.record(ops.Prompted(lane=parent.id, text="The user interrupted you."))
+
+    def give_up(pause: Pause) -> None:
+        pauses.append(pause)
+        scope.cancel()
+
+    async with open_models(settings) as models, _workspace(session, REAL) as workspace:
+        with trio.CancelScope() as scope:
+            compactor = Compactor(equip(session, Gate(session, models, give_up), workspace))
+            if failure := await compactor.compact(parent, parent.model(settings), None):
+                raise UserError(failure.detail)
+    if pauses:
+        raise UserError(pauses[0].reason)
 
 
 def _log_resumption(session: Session, settings: Settings) -> None:
@@ -157,7 +180,12 @@ async def _deliver(session: Session) -> ops.Finished:
     if session.log.succeeded() and job.settings.apply:
         changes = session.state.job.undelivered()
         action = f"The result is ready to apply, to {listed([change.path for change in changes])}."
-        if changes and job.settings.mode == "confirm" and not await session.observer.confirm(action):
+        if (
+            changes
+            and job.settings.mode == "confirm"
+            and not job.is_live
+            and not await session.observer.confirm(action)
+        ):
             return ops.Finished(lane=parent.id, problem="Applying the result was not confirmed.")
         try:
             await apply.deliver(session)

@@ -1,5 +1,7 @@
 """Carrying a job from wherever its log stands to its end. A new run is a replay of a nearly empty log."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +15,11 @@ from lanes.state import LaneState
 from lanes.tools import Outcome, Refusal, Tool
 from lanes.workspace import Command, Workspace
 from oplog import LaneSpec, Plan, UserError, ops
+from oplog.plans import Step
 from orchestrator import prompts, settle
 from orchestrator.audit.review import review_plan
 from orchestrator.audit.tools import REPORT, VERDICT
+from orchestrator.checkout import checkout_tool
 from orchestrator.checks import Checks, script_for
 from orchestrator.compaction import Compactor
 from orchestrator.delegation import FANOUT, INSPECT, Fanout, Inspect
@@ -55,6 +59,7 @@ class _Engine:
         more_tools: tuple[Tool[Any], ...] = (
             Tool(FANOUT, self._fanout),
             Tool(INSPECT, self._inspect),
+            checkout_tool(session),
             REPORT,
             VERDICT,
         )
@@ -71,6 +76,8 @@ class _Engine:
                 self._session.record(
                     ops.Prompted(lane=parent.id, cause="round", text=await self._run_round(parent))
                 )
+            if self._job.started.steps:
+                return await self._take_steps(parent, self._job.started.steps)
             if self._job.has_planner:
                 return await self._work_until_checked(parent)
             if (following := await self._next_round(parent)) is None:
@@ -105,6 +112,16 @@ class _Engine:
             elif not lane.inbox:
                 return await self._ending_by_check(lane)
         return ending
+
+    async def _take_steps(self, parent: Lane, steps: Sequence[Step]) -> ops.Ended:
+        from orchestrator.extensions.task_files import MODEL, Steps
+
+        first = len(parent.moments[self._job.started.id][0].messages())
+        runtime = replace(self._runtime, model=Steps(steps, parent, first))
+        ending = await agent.work(
+            runtime, parent, agent.Mind(MODEL, None, partial(self._compactor.compact, parent, MODEL))
+        )
+        return await self._ending_by_check(parent) if ending.reason == "answered" else ending
 
     async def _run_command(self, lane: Lane, template: str) -> ops.Ended:
         if lane.part.ran is None and lane.command_in_doubt:

@@ -12,6 +12,7 @@ from lanes.tools import BASIC_TOOLS, Tool
 from lanes.workspace import Workspace
 from orchestrator.permissions import Permissions
 from orchestrator.session import Session
+from orchestrator.supervisor import Supervisor
 
 
 def equip(
@@ -22,14 +23,16 @@ def equip(
     offered = {spec.name for spec in state.preamble.tools}
     return Runtime(
         journal=session,
+        supervisor=Supervisor(session),
         settings=state.job.settings,
         preamble=state.preamble,
         model=model,
         tools={
             tool.signature.name: tool
-            for tool in (*BASIC_TOOLS, *more_tools)
+            for tool in (*BASIC_TOOLS, *more_tools, *session.addons.tools)
             if tool.signature.name in offered
         },
+        strategies=session.addons.strategies,
         contents=session.contents,
         ignored=IgnoredFiles(session.project.repository, SecretFiles(state.job.settings.sandbox.expose)),
         workspace=workspace,

@@ -20,6 +20,7 @@ _OWN_WORK = (
     ops.Performed,
     ops.Compacted,
     ops.Steered,
+    ops.Decided,
     ops.Ran,
     ops.Checked,
     ops.Began,
@@ -54,7 +55,7 @@ def begin(
     further = _unaffected(record, lane, logged[through:])
     branch = Record(project, project.store.create(job.started.base.id, job.started.goal))
     with open_session(branch, observer) as session:
-        session.learn_secrets(job.base)
+        session.prepare(job)
         session.record(
             ops.Branched(
                 lane=lane.id, origin=origin, through=through, further=further, settings=settings, say=say

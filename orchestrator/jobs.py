@@ -16,20 +16,26 @@ from lanes.globs import Globs
 from lanes.instructions import instructions, read_through_link
 from lanes.merge.trees import merge_into
 from lanes.secrets import SecretFiles
+from lanes.skills import skills
 from lanes.tools import BASIC_TOOLS
 from lanes.tools.bash import BASH
 from lanes.tools.files import READ
+from lanes.tools.tool import Signature
 from lanes.tree import Base, Tree
 from lanes.workspace import describe
 from oplog import Change, Plan, Preamble, Sandbox, Settings, UserError, ops
 from oplog.audits import Audit
+from oplog.plans import Step
 from oplog.words import counted, listed
 from orchestrator import plan_files, prompts, worktree
 from orchestrator.audit import prompts as audit_prompts
 from orchestrator.audit.scope import resolve
 from orchestrator.audit.tools import REPORT, VERDICT
 from orchestrator.budget import check_affordable
+from orchestrator.checkout import CHECKOUT
 from orchestrator.delegation import FANOUT, INSPECT, validate
+from orchestrator.extensions import addons
+from orchestrator.extensions.addons import Addons
 from orchestrator.observer import Observer
 from orchestrator.plan import repo_map
 from orchestrator.record import Project, Record
@@ -52,7 +58,7 @@ class Revision:
 class Order:
     """What the user asked for."""
 
-    job: Literal["run", "plan", "fanout", "audit"]
+    job: Literal["run", "plan", "fanout", "audit", "chat"]
     goal: str
     settings: Settings
     plan: Callable[[Tree, Contents], Plan] | None = None
@@ -64,7 +70,8 @@ class Order:
     """The files that `plan` is to divide."""
     plan_file: Path | None = None
     """The plan that is to be written, or that was read."""
-    session: str | None = None
+    task_file: Path | None = None
+    record: Record | None = None
     """The session to continue."""
     carry: bool = False
     """Whether to go on from that session's unapplied work, as well as from its history."""
@@ -73,18 +80,28 @@ class Order:
 @asynccontextmanager
 async def begin(project: Project, order: Order, observer: Observer) -> AsyncIterator[Session]:
     _check(project, order)
+    # An audit reads code that nobody vouches for, so it runs none of the project's.
+    added = addons.load(None if order.audit else project.repository.root)
     found = await _look(project, order, observer)
-    fields = await trio.to_thread.run_sync(_prepare, project, order, found, abandon_on_cancel=True)
+    skills_told = "" if order.audit else skills(project.repository.root, observer.on_notice)
+    fields = await trio.to_thread.run_sync(
+        _prepare, project, order, found, added, skills_told, abandon_on_cancel=True
+    )
     base = found.pin(project.repository, project.store.blobs)
-    record = Record(project, order.session or project.store.create(base.id, order.goal))
+    record = order.record or Record(project, project.store.create(base.id, order.goal))
     record.bases[base.id] = found.base
     with open_session(record, observer) as session:
         session.learn_secrets(found.base)
+        session.addons = added
         state = session.state
         if state.jobs:
             fields |= await _after_earlier_jobs(session, order, found, fields["preamble"])
         if not (order.plan or order.audit):
-            map_ = None if state.jobs and state.job.has_planner else repo_map(Tree(found.base))
+            map_ = (
+                None
+                if order.task_file or (state.jobs and state.job.has_planner)
+                else repo_map(Tree(found.base))
+            )
             fields["prompt"] = prompts.opening(order.job, order.goal, map_, project.repository.prefix)
         parent = state.parent.id if state.jobs else state.id
         session.record(
@@ -98,18 +115,19 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
 def _check(project: Project, order: Order) -> None:
     if not order.goal.strip():
         raise UserError("The task is empty.", hint="Say what to do, in quotes.")
-    if order.plan is None:
+    if order.plan is None and order.task_file is None:
         require_model(order.settings)
     sandbox = order.settings.sandbox
     if sandbox != Sandbox() and (described := describe(project.repository, sandbox)).refusal:
         raise UserError(described.refusal, hint=described.advice or "")
 
 
-def _prepare(project: Project, order: Order, found: Scan) -> dict[str, Any]:
+def _prepare(project: Project, order: Order, found: Scan, added: Addons, skills_told: str) -> dict[str, Any]:
     """The fields of the job's first op that follow from its snapshot."""
     contents, tree = Contents(project.repository.objects_dir, project.store.blobs), Tree(found.base)
     read = order.trusted.read if order.trusted else partial(read_through_link, tree, contents)
-    preamble = preamble_for(order.job, instructions(project.repository.root, project.repository.prefix, read))
+    told = instructions(project.repository.root, project.repository.prefix, read)
+    preamble = preamble_for(order.job, told + skills_told, [tool.signature for tool in added.tools])
     audit, plan = (
         order.audit(preamble, found, contents)
         if order.audit
@@ -120,7 +138,24 @@ def _prepare(project: Project, order: Order, found: Scan) -> dict[str, Any]:
         if any(not spec.run and not spec.model for spec in plan.lanes):
             require_model(order.settings)
     plan_file = project.logged_name(order.plan_file) if order.job == "plan" and order.plan_file else None
-    return {"preamble": preamble, "plan": plan, "plan_file": plan_file, "audit": audit}
+    return {
+        "preamble": preamble,
+        "plan": plan,
+        "plan_file": plan_file,
+        "audit": audit,
+        "steps": _steps(order, added),
+        "extensions": tuple(added.names),
+    }
+
+
+def _steps(order: Order, added: Addons) -> tuple[Step, ...] | None:
+    if order.task_file is None:
+        return None
+    from orchestrator.extensions.task_files import read_task_file
+
+    return read_task_file(
+        order.task_file, {tool.signature.name: tool for tool in (*BASIC_TOOLS, *added.tools)}
+    ).steps
 
 
 async def _after_earlier_jobs(
@@ -191,13 +226,17 @@ async def _carried(session: Session, found: Scan) -> tuple[Change, ...]:
     return merged.changes
 
 
-def preamble_for(job: str, project_instructions: str = "") -> Preamble:
-    system, tools = prompts.SYSTEM, [tool.signature for tool in BASIC_TOOLS]
+def preamble_for(job: str, told: str = "", added: Sequence[Signature[Any]] = ()) -> Preamble:
+    """`told` is what the project and the user have to say. An `added` tool replaces one of its name."""
+    basic = [tool.signature for tool in BASIC_TOOLS]
+    tools: list[Signature[Any]]
     if job == "audit":
         system, tools = (
             audit_prompts.SYSTEM,
             [READ.signature, BASH.signature, REPORT.signature, VERDICT.signature],
         )
-    elif job != "run":
-        system, tools = prompts.SYSTEM_WITH_LANES, [*tools, FANOUT, INSPECT]
-    return Preamble(system=system + project_instructions, tools=tuple(tool.spec() for tool in tools))
+    elif job in ("run", "chat"):
+        system, tools = prompts.SYSTEM, [*basic, *[CHECKOUT] * (job == "chat"), *added]
+    else:
+        system, tools = prompts.SYSTEM_WITH_LANES, [*basic, FANOUT, INSPECT, *added]
+    return Preamble(system=system + told, tools=tuple({tool.name: tool.spec() for tool in tools}.values()))

@@ -53,6 +53,8 @@ async def climb(runtime: Runtime, lane: Lane, onto: Tree) -> Climb:
         rule = rule_for(runtime, clash.path)
         if isinstance(rule, str) and rule != "manual" and (files := take(clash, rule)):
             await reached.settle(clash, "rule", files, runtime)
+        elif rule is None and (content := _by_strategy(runtime, clash)) is not None:
+            await reached.settle(clash, "rule", {clash.path: File(clash.mode, content)}, runtime)
         elif rule is None and not lane.spec.run and clash.is_text and clash.ours and clash.theirs:
             if (content := _replayed(runtime, lane, clash)) is not None:
                 await reached.settle(clash, "replay", {clash.path: File(clash.mode, content)}, runtime)
@@ -77,6 +79,17 @@ def take(clash: Clash, side: Favour) -> Settlement | None:
         if side == "ours"
         else {clash.path: clash.theirs, **dict.fromkeys(clash.displaces)}
     )
+
+
+def _by_strategy(runtime: Runtime, clash: Clash) -> bytes | None:
+    for glob, strategy in runtime.strategies if clash.ours and clash.theirs else ():
+        try:
+            merged = strategy(clash.path, *clash.versions()) if Globs([glob]).matches(clash.path) else None
+            if merged is not None:
+                return bytes(merged)
+        except Exception as error:
+            runtime.on_notice(f"The merge strategy {strategy.__name__} failed on {clash.path}: {error!r}")
+    return None
 
 
 def _replayed(runtime: Runtime, lane: Lane, clash: Clash) -> bytes | None:

@@ -1,6 +1,8 @@
 """How the engine is watched and consulted. It never prints: displays only listen."""
 
-from oplog import Op
+from collections.abc import Sequence
+
+from oplog import Change, Op
 from orchestrator.record import Record
 
 
@@ -24,6 +26,10 @@ class Observer:
 
     async def confirm_plan(self, description: str) -> bool:
         return True
+
+    async def confirm_changes(self, record: Record, changes: Sequence[Change]) -> bool:
+        """Asked in a conversation, before a tool's changes are made. `record.contents` has their text."""
+        return False
 
     async def confirm(self, action: str) -> bool:
         """Asked in `confirm` mode, and about a model's commands where there is no sandbox."""

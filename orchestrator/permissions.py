@@ -43,9 +43,12 @@ class Permissions:
         """Raises `UserError` unless the command may run."""
         settings = self._session.state.job.settings
         confined = settings.sandbox.confined
-        if command in self._users_own or settings.mode == "auto" or (confined and settings.mode != "confirm"):
+        job = self._session.state.job
+        # In a conversation, what is confirmed is a confined command's changes.
+        harmless = confined and (settings.mode != "confirm" or job.is_live)
+        if harmless or settings.mode == "auto" or command in self._users_own or job.started.steps:
             return
-        if settings.mode == "read-only" or self._session.state.job.started.audit:
+        if settings.mode == "read-only" or job.started.audit:
             raise UserError("A read-only job runs no command outside the sandbox.", hint="Drop --no-sandbox.")
         name = self._session.state.lanes[lane].name
         async with self._one_question:

@@ -44,12 +44,16 @@ GO_ON = "You were stopped before you had finished. Go on with your task."
 
 def opening(job: str, goal: str, repo_map: str | None, directory: str) -> str:
     """The parent's first message of a job."""
+    if job == "chat" and not repo_map:
+        return goal
     parts = [
         repo_map and f"The repository:\n{repo_map.rstrip()}",
         directory and f"The user is in {directory}",
         job in _IF_INDIVISIBLE and _PLANNING + _IF_INDIVISIBLE[job],
     ]
-    return "\n\n".join([*(part for part in parts if part), f"{'Task' if job == 'run' else 'Goal'}: {goal}"])
+    return "\n\n".join(
+        [*(part for part in parts if part), f"{'Goal' if job in _IF_INDIVISIBLE else 'Task'}: {goal}"]
+    )
 
 
 def assignment(spec: LaneSpec, brief: str, *, again: bool) -> str:
@@ -87,6 +91,10 @@ def failed_before(baseline: ops.Checked) -> str:
 def suspects(touched: Sequence[tuple[str, Sequence[str]]]) -> str:
     lanes = listed([f"{name} ({listed(paths, 5)})" for name, paths in touched])
     return f"These lanes changed the files that it names: {lanes}." if touched else ""
+
+
+def undone(paths: str) -> str:
+    return f"The user has undone your last change, to {paths}."
 
 
 def exit_status(status: int | None) -> str:

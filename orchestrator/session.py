@@ -1,5 +1,6 @@
 """A session that this process is writing."""
 
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,11 +8,13 @@ import trio
 
 from lanes.redaction import Redactor, known_secrets
 from lanes.tree import Base
-from oplog import Op, ops
+from oplog import Op, UserError, ops
+from oplog.words import listed
 from oplog.writer import Writer, open_log_file
+from orchestrator.extensions import addons
 from orchestrator.observer import Observer
 from orchestrator.record import Record
-from orchestrator.state import Lane
+from orchestrator.state import Job, Lane
 
 
 class Session:
@@ -24,6 +27,7 @@ class Session:
         self.contents = log.contents
         self.observer = observer
         self.redact = Redactor()
+        self.addons = addons.Addons()
         self._writer = writer
         self._stoppable: dict[str, trio.CancelScope] = {}
 
@@ -34,6 +38,11 @@ class Session:
         if isinstance(op, ops.Steered) and op.text is None and op.lane in self._stoppable:
             self._stoppable[op.lane].cancel()
         self.observer.on_op(self.log, op)
+        for observe in self.addons.observers:
+            try:
+                observe(op)
+            except Exception as error:
+                self.observer.on_notice(f"The extension's {observe.__name__} failed on op {op.id}: {error!r}")
 
     async def unless_stopped(self, lane: Lane, work: Callable[[], Awaitable[ops.Ended]]) -> ops.Ended:
         """How `work` ends the lane, unless the user stops it first, or did before a crash."""
@@ -47,6 +56,14 @@ class Session:
 
     def learn_secrets(self, base: Base) -> None:
         self.redact = Redactor(known_secrets(self.project.repository.root, base.files_under))
+
+    def prepare(self, job: Job) -> None:
+        """For going on with a logged job: it must have the guards that it began with."""
+        self.learn_secrets(job.base)
+        self.addons = addons.load(None if job.started.audit else self.project.repository.root)
+        if lacking := [name for name in job.started.extensions if name not in self.addons.names]:
+            message = f"The session ran with extensions that are not in force now: {listed(lacking)}."
+            raise UserError(message, hint="Put them back, or run `pi trust` if they are the project's.")
 
     async def sync(self) -> None:
         await self._writer.sync()
@@ -86,3 +103,5 @@ def open_session(log: Record, observer: Observer) -> Iterator[Session]:
                 yield Session(log, Writer(medium, log.reader), observer)
         finally:
             log.running = False
+            # What this process wrote is already folded, and must not be read back as news.
+            deque(log.reader.lines(), maxlen=0)

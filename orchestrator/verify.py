@@ -57,6 +57,9 @@ class _Consenting(Observer):
         """Only commands that are confined, and that ran the first time, are run again."""
         return True
 
+    async def confirm_changes(self, record: Record, changes: Sequence[Change]) -> bool:
+        return True
+
 
 async def verify(project: Project, session_id: str) -> Verdict:
     record, verdict = Record(project, session_id), Verdict(session_id)
@@ -77,17 +80,21 @@ async def verify(project: Project, session_id: str) -> Verdict:
                     opened = open_workspace(
                         project.repository, record.contents, job.started.base, job.base, job.settings
                     )
+                    session.prepare(job)
+                    session.addons.hooks.clear()  # What they decided is in the log.
                     runtime = equip(session, models, await sitting.enter_async_context(opened))
     return verdict
 
 
 async def _compare(runtime: Runtime, lane: Lane, op: Op, verdict: Verdict) -> None:
     command = _command_of(runtime, lane, op)
-    if command is not None and runtime.settings.sandbox.reaches_outside:
+    if command is not None and (
+        runtime.settings.sandbox.reaches_outside or getattr(op, "tool", "") == "checkout"
+    ):
         verdict.skipped.append(Remark(op.id, lane.name, command))
         return
     match op:
-        case ops.Performed() if command is not None or op.tool in ("write", "edit"):
+        case ops.Performed() if command is not None or (op.changes and op.tool != "checkout"):
             outcome = await perform(runtime, _with_ignored_files(lane, op.changes), lane.pending[0])
             assert isinstance(outcome, Outcome)
             detail = _status(op.status, outcome.status) or _files(op.changes, outcome.changes)
@@ -119,7 +126,7 @@ async def _compare(runtime: Runtime, lane: Lane, op: Op, verdict: Verdict) -> No
 
 def _command_of(runtime: Runtime, lane: Lane, op: Op) -> str | None:
     match op:
-        case ops.Performed(tool="bash") if op.status is not None or op.seconds:
+        case ops.Performed() if op.status is not None or op.seconds:
             return call_in_brief(lane.pending[0])
         case ops.Ran():
             return lane.spec.run

@@ -57,9 +57,7 @@ def main() -> None:
         subprocess.run(["git", "clone", "-q", sys.argv[1], root], check=True)
         audit(root, "first")
         audit(root, "unchanged")
-        with next(path for path in sorted(root.iterdir()) if path.name.startswith("README")).open(
-            "a"
-        ) as leaf:
+        with min(root.rglob("*.c"), default=root / "README.md").open("a") as leaf:
             leaf.write("One more line.\n")
         audit(root, "one leaf changed")
 

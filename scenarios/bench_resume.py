@@ -51,7 +51,7 @@ async def write_session(root: Path, lanes: int) -> Path:
         check=True,
     )
     plan = Plan(lanes=tuple(LaneSpec(name=f"lane-{n}", task=f"Edit {n}.txt") for n in range(lanes)))
-    settings = Settings(model="openai-chat/scripted", jobs=256, apply=False)
+    settings = Settings(model="openai-chat/scripted", jobs=256, apply=False, budget_tokens=10**10)
     order = jobs.Order(job="fanout", goal="Edit.", settings=settings, plan=lambda *_: plan)
     async with jobs.begin(Project(root), order, Observer()) as session:
         await conduct(session, World(open_models=lambda _: nullcontext(Editor())))

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from pydantic import ValidationError
 
 from lanes.contents import Contents
 from lanes.merge.lines import hunks
@@ -27,15 +30,20 @@ def logged_edits(
             rewrites, content = [], base
         elif isinstance(op, ops.Replied):
             calls = [*reversed(op.reply.calls)]
+        elif isinstance(op, ops.Decided) and op.arguments:
+            calls[-1] = calls[-1].model_copy(update={"arguments": op.arguments})
         elif isinstance(op, ops.Performed):
             call, change = calls.pop(), next((change for change in op.changes if change.path == path), None)
-            if change and change.before and change.after and op.tool == "edit":
+            if change and change.before and change.after and op.tool == "edit" and change.splices is not None:
                 if contents.read(change.before.oid) != content:
                     content = b"\0"
                     continue
-                rewrites += _as_whole_lines(TextView(content).text, Edit.model_validate_json(call.arguments))
+                with suppress(ValidationError):  # An extension may have replaced the tool.
+                    rewrites += _as_whole_lines(
+                        TextView(content).text, Edit.model_validate_json(call.arguments)
+                    )
                 content = contents.read(change.after.oid)
-    return rewrites if content == theirs else None
+    return rewrites if content == theirs and replay(rewrites, base) == theirs else None
 
 
 def replay(rewrites: Iterable[Rewrite], ours: bytes) -> bytes | None:

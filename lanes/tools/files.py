@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from lanes.redaction import PLACEHOLDER, gains_placeholder, placeholder_objection
 from lanes.runtime import Runtime
+from lanes.skills import read_user_skill
 from lanes.state import LaneState
 from lanes.tools.paging import page
 from lanes.tools.paths import LaneFiles
@@ -43,6 +44,8 @@ async def read(runtime: Runtime, lane: LaneState, arguments: Read) -> Outcome:
     saved = _SAVED_OUTPUT.fullmatch(arguments.path)
     if saved and (output := runtime.contents.blobs.get(saved[1])):
         return Outcome(page(output.decode(errors="replace"), arguments.offset, arguments.limit))
+    if not runtime.ignored.secrets.hides(arguments.path) and (skill := read_user_skill(arguments.path)):
+        return Outcome(page(runtime.redact(TextView(skill).text), arguments.offset, arguments.limit))
     files = LaneFiles(runtime, lane.tree)
     path = files.resolve(arguments.path)
     if not path or lane.tree.is_directory(path):
@@ -54,7 +57,7 @@ async def read(runtime: Runtime, lane: LaneState, arguments: Read) -> Outcome:
 
 
 async def write(runtime: Runtime, lane: LaneState, arguments: Write) -> Outcome:
-    files, path = _writable(runtime, lane, arguments.path)
+    files, path = writable(runtime, lane, arguments.path)
     if old := files.get(path):
         kept = TextView(b"" if is_binary(old.content) else old.content)
         new = File(old.mode, kept.rewritten(arguments.content))
@@ -63,13 +66,13 @@ async def write(runtime: Runtime, lane: LaneState, arguments: Write) -> Outcome:
         new = File("file", arguments.content.encode())
     if gains_placeholder(old.content if old else b"", new.content):
         raise Refusal(placeholder_objection(path))
-    before = await _entry_of(files, path, old) if old else None
+    before = await entry_of(files, path, old) if old else None
     changes = await runtime.contents.store({path: (before, new)})
     return Outcome(f"Wrote {path}." if changes else f"{path} already had this content.", changes)
 
 
 async def edit(runtime: Runtime, lane: LaneState, arguments: Edit) -> Outcome:
-    files, path = _writable(runtime, lane, arguments.path)
+    files, path = writable(runtime, lane, arguments.path)
     file = _text_file(files, path)
     view = TextView(file.content)
     for each in arguments.edits:
@@ -93,7 +96,7 @@ async def edit(runtime: Runtime, lane: LaneState, arguments: Edit) -> Outcome:
     if not splices:
         raise Refusal("newText is the same as oldText, so nothing was changed.")
     return Outcome(
-        f"Edited {path}.", (runtime.contents.edited(path, await _entry_of(files, path, file), splices),)
+        f"Edited {path}.", (runtime.contents.edited(path, await entry_of(files, path, file), splices),)
     )
 
 
@@ -115,7 +118,7 @@ def _locate(runtime: Runtime, view: TextView, old: str, label: str, path: str) -
     return start, start + len(old)
 
 
-def _writable(runtime: Runtime, lane: LaneState, given: str) -> tuple[LaneFiles, str]:
+def writable(runtime: Runtime, lane: LaneState, given: str) -> tuple[LaneFiles, str]:
     files = LaneFiles(runtime, lane.tree)
     path = files.resolve(given)
     if objection := runtime.objection(lane, path):
@@ -132,7 +135,7 @@ def _text_file(files: LaneFiles, path: str) -> File:
     return file
 
 
-async def _entry_of(files: LaneFiles, path: str, file: File) -> Entry:
+async def entry_of(files: LaneFiles, path: str, file: File) -> Entry:
     if entry := files.tree.get(path):
         return entry
     # An ignored file is in no snapshot, and the log must be able to rebuild what was edited.

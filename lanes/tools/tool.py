@@ -43,6 +43,16 @@ class Signature(Generic[A]):
     description: str
     arguments: type[A]
 
+    def parse(self, arguments: str) -> A:
+        try:
+            return self.arguments.model_validate_json(arguments)
+        except ValidationError as error:
+            faults = [
+                f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}"
+                for fault in error.errors()
+            ]
+            raise Refusal(f"Invalid arguments for {self.name}. {'; '.join(faults[:5])}") from None
+
     def spec(self) -> ToolSpec:
         schema = self.arguments.model_json_schema()
         return ToolSpec(
@@ -63,14 +73,11 @@ async def perform(runtime: Runtime, lane: LaneState, call: ToolCall) -> Outcome 
             f"There is no tool {call.name!r}. The tools are: {', '.join(runtime.tools)}.", error=True
         )
     try:
-        arguments = tool.signature.arguments.model_validate_json(call.arguments)
-    except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()
-        ]
-        return Outcome(f"Invalid arguments for {call.name}. {'; '.join(faults[:5])}", error=True)
-    try:
-        return await tool.run(runtime, lane, arguments)
+        call = await runtime.supervisor.admit(lane, call)
+        outcome = await tool.run(runtime, lane, tool.signature.parse(call.arguments))
+        if isinstance(outcome, Outcome) and outcome.changes:
+            await runtime.supervisor.approve(call, outcome.changes)
+        return outcome
     except Refusal as refusal:
         return Outcome(str(refusal), error=True)
     except UserError as error:

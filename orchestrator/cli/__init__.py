@@ -7,15 +7,16 @@ import gc
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from orchestrator.cli import audit, deliver, lanes, look, report, setup, upkeep, work
+from orchestrator.cli import audit, deliver, lanes, look, report, setup, tools, upkeep, work
+from orchestrator.cli.options import AgentOptions, ContinueOption, with_agent_options
 
 app = typer.Typer(
-    help="A coding agent for jobs too big for one context window.",
-    no_args_is_help=True,
+    help="A coding agent for jobs too big for one context window. Without a command, it opens its interface.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -23,6 +24,7 @@ app = typer.Typer(
 for commands in (work, audit, deliver, look, report, upkeep, setup):
     app.add_typer(commands.app)
 app.add_typer(lanes.app, name="lanes")
+app.add_typer(tools.app, name="tool")
 
 
 def _show_version(asked: bool) -> None:
@@ -33,13 +35,31 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(invoke_without_command=True)
+@with_agent_options
 def _root(
+    options: AgentOptions,
+    context: typer.Context,
+    keep_history: ContinueOption = False,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand and options == AgentOptions() and not keep_history:
+        return
+    from oplog import UserError
+
+    if context.invoked_subcommand:
+        raise UserError(
+            "Options go after the command.", hint=f"For example: `pi {context.invoked_subcommand} --model M`."
+        )
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UserError(
+            "The interactive interface needs a terminal.", hint="Use `pi run TASK`, or see `pi --help`."
+        )
+    from orchestrator.tui import run
+
+    raise typer.Exit(run(Path(), options.settings, keep_history=keep_history))
 
 
 def main() -> None:

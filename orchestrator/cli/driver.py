@@ -10,6 +10,7 @@ from typing import NoReturn, TypeVar
 import trio
 import typer
 
+from lanes.diff import patch
 from oplog import PiError
 from oplog.words import counted
 from orchestrator.api import Pi
@@ -17,6 +18,7 @@ from orchestrator.cli import audit, terminal
 from orchestrator.cli.options import AgentOptions
 from orchestrator.cli.progress import Board, Lines
 from orchestrator.result import Result
+from orchestrator.views.inspection import coloured
 from orchestrator.views.summary import summarize
 
 EXIT_STATUS = {"done": 0, "incomplete": 1, "paused": 3}
@@ -51,6 +53,15 @@ def run_job(
     if result.audit and audit.present(progress.record, to_stdout=not options.json):
         raise typer.Exit(FOUND)
     if not (options.json or result.audit):
+        if options.with_patch:
+            changes = progress.record.state.job.work.changes()
+            terminal.show(
+                coloured(
+                    patch(changes, progress.record.contents, binary=False)
+                    .decode(errors="replace")
+                    .split("\n")
+                )
+            )
         terminal.show([summarize(progress.record, result, terminal.spell)])
     raise typer.Exit(EXIT_STATUS[result.status])
 

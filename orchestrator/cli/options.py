@@ -26,6 +26,7 @@ class AgentOptions:
     """Only what was given, so that the rest can come from config files, or from the log."""
     yes: bool = False
     json: bool = False
+    with_patch: bool = False
 
 
 def _agent_options(

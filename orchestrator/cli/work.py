@@ -1,6 +1,7 @@
 """The commands that run agents."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -96,13 +97,21 @@ def run(
     named_task: Annotated[
         str | None, Option("--task", metavar="TASK", help="The same, as an option.")
     ] = None,
+    task_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Steps in YAML, which need no model.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would change, and apply nothing.")] = False,
     keep_history: ContinueOption = False,
 ) -> None:
     """Do a task with one agent."""
     from orchestrator.cli.driver import run_job
 
-    if (task is None) == (named_task is None):
+    if [task, named_task, task_file].count(None) != 2:
         _misuse("Give one task.", 'For example: `pi run "Fix the failing test"`.')
+    if dry_run:
+        options = replace(options, settings={**options.settings, "apply": False}, with_patch=True)
+    if task_file:
+        run_job(options, lambda pi: pi.run_task_file(task_file, keep_history=keep_history))
     run_job(options, lambda pi: pi.run(task or named_task or "", keep_history=keep_history))
 
 

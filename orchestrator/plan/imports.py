@@ -48,8 +48,8 @@ class _Files:
         for tail in (stem + ending for ending in endings):
             if len(matches := self._by_tail.get(tail, [])) == 1:
                 return matches[0]
-            for root in (*parents(importer), ".") if matches else ():
-                if found := self.first(f"{root}/{tail}"):
+            for found in (*(f"{root}/{tail}" for root in parents(importer)), tail) if matches else ():
+                if found in self.paths:
                     return found
         return None
 
@@ -143,7 +143,10 @@ def _jvm(files: _Files, path: str, text: str) -> Iterator[str | None]:
 
 def _c(files: _Files, path: str, text: str) -> Iterator[str | None]:
     for target in re.findall(r'#[ \t]*(?:include|import)[ \t]*["<]([^">\n]+)', text):
-        yield files.first(f"{path}/../{target}") or files.near(path, target)
+        beside = path[: path.rfind("/") + 1] + target
+        yield (
+            files.first(beside) if "./" in target else beside if beside in files.paths else None
+        ) or files.near(path, target)
 
 
 _LANGUAGES: dict[str, Callable[[_Files, str, str], Iterator[str | None]]] = {

@@ -34,7 +34,9 @@ class Job:
     @property
     def check(self) -> str | None:
         """A plan cannot replace the user's check."""
-        return (self.settings.check or self.planned_check) if self.started.job != "audit" else None
+        return (
+            (self.settings.check or self.planned_check) if self.started.job not in ("audit", "chat") else None
+        )
 
     @property
     def has_planner(self) -> bool:
@@ -42,8 +44,14 @@ class Job:
         return self.started.prompt is not None
 
     @property
+    def is_live(self) -> bool:
+        """Whether each tool's changes go to the user's files at once."""
+        return self.started.job == "chat"
+
+    @property
     def needs_model(self) -> bool:
-        return self.started.plan is None or not all(spec.run for spec in self.started.plan.lanes)
+        plan = self.started.plan
+        return not self.started.steps and (plan is None or not all(spec.run for spec in plan.lanes))
 
     @property
     def is_outstanding(self) -> bool:
@@ -57,6 +65,12 @@ class Job:
         return Net([*taken_back, *self.work.changes()]).changes()
 
     def deliver(self, applied: ops.Applying) -> None:
+        if applied.reverts:
+            for earlier in [each for each in reversed(self.applies) if each.id in applied.reverts]:
+                self.applies.remove(earlier)
+                self.delivered.add(change.reversed() for change in earlier.changes)
+                self.undone = True
+            return
         self.delivered.add(applied.changes)
         self.applies = [*self.applies, applied] if self.delivered.paths() else []
         self.undone, self.problem = applied.undo, None

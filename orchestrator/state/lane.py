@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from lanes.state import LaneState, summarised
 from lanes.tree import Tree
-from oplog import Change, Conflict, History, LaneSpec, Net, Op, Plan, Settings, ops
+from oplog import Change, Conflict, History, LaneSpec, Net, Op, Plan, Settings, ToolCall, ops
 
 if TYPE_CHECKING:
     from orchestrator.locks import Locks
@@ -94,6 +94,9 @@ class Lane(LaneState):
     landed: list[tuple[Change, ...]] = field(default_factory=list)
     """Its work that has merged, round by round."""
 
+    moments: dict[str, tuple[History, tuple[ToolCall, ...]]] = field(default_factory=dict)
+    """The parent's history and open calls after each op that changed them."""
+
     children: dict[str, "Lane"] = field(default_factory=dict)
     round: "Round | None" = None
     """The round that it has opened and not yet heard the end of."""
@@ -144,6 +147,12 @@ class Lane(LaneState):
                 self.round = None
                 if op.cause == "check":
                     self.begin_repair()
+            case ops.Rewound():
+                self.history, self.pending = self.moments[op.to]
+                self.compactable, self.reported_tokens, self.inbox, self.round = True, 0, (), None
+                # The tools may have changed since, and signed reasoning would then be refused.
+                self.history = self.history.without_reasoning()
+                self.abandon_calls()
             case ops.Ran():
                 self.part.ran = op
                 self.change(op.changes)

@@ -7,6 +7,7 @@ from oplog import LaneSpec, Op, Plan, Preamble, Settings, Snapshot, lane_id, op_
 from orchestrator.state.job import Job
 from orchestrator.state.lane import Lane, Round
 
+_MOMENTS = (ops.Started, ops.Prompted, ops.Replied, ops.Performed, ops.Compacted, ops.Rewound)
 PARENT = "parent"
 
 
@@ -43,6 +44,8 @@ class SessionState:
         lane, job = self.lanes[op.lane], self.job
         lane.fold(op)
         self.last_op = op.id
+        if lane.host is None and isinstance(op, _MOMENTS):
+            lane.moments[op.id] = lane.history, lane.pending
         match op:
             case ops.Replied():
                 pass
@@ -62,8 +65,11 @@ class SessionState:
             case ops.Applying():
                 self.applying = op
             case ops.Applied() if self.applying:
-                self.jobs[self.applying.job].deliver(self.applying)
+                for each in self.jobs if self.applying.reverts else [self.jobs[self.applying.job]]:
+                    each.deliver(self.applying)
                 self.applying = None
+            case ops.Rewound():
+                job.undone = True
             case ops.Paused():
                 job.paused = op
             case ops.Finished():

@@ -87,6 +87,10 @@ def tell(op: Op) -> Told:
             return Told(f"from line {op.through} of session {op.origin}", op.say or "")
         case ops.Steered():
             return Told("steered by the user" if op.text else "stopped by the user", op.text or "")
+        case ops.Decided():
+            return Told(op.blocked or ("rewritten" if op.arguments else "allowed"), op.arguments or "")
+        case ops.Rewound():
+            return Told(f"to op {op.to}")
         case ops.Paused():
             return Told(op.reason)
         case _:

@@ -99,9 +99,10 @@ async def test_lanes_use_the_lane_model_unless_they_name_one(repo, model):
     }
 
 
-async def test_the_fallback_model_takes_over(repo, model):
+async def test_the_fallback_model_takes_over(repo, model, monkeypatch):
+    monkeypatch.setenv("SPARE_KEY", "made-up-key")
     model.set(parent=[lambda asked: write("a", "") if asked.body["model"] == "spare" else 402])
-    providers = {"other": {"protocol": "chat", "base_url": model.url}}
+    providers = {"other": {"protocol": "chat", "base_url": model.url, "key_env": "SPARE_KEY"}}
     assert (await Pi(repo.root, fallback_model="other/spare", providers=providers).run("Go.")).applied
     assert [asked.body["model"] for asked in model.asked] == ["scripted", "spare", "spare"]
 

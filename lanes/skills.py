@@ -1,0 +1,66 @@
+"""Agent Skills. The prompt holds only each one's name and description; the model reads the rest when it needs it."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+DIRECTORIES = (".agents/skills", ".pi/skills")
+DESCRIPTION_CHARACTERS_MAX = 1024
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
+
+
+def user_directories() -> list[Path]:
+    return [Path.home() / name for name in (*DIRECTORIES, ".pi/agent/skills")]
+
+
+def skills(root: Path, notify: Callable[[str], None]) -> str:
+    """A project's skill hides the user's of the same name."""
+    found: dict[str, str] = {}
+    for directory in (*user_directories(), *(root / name for name in DIRECTORIES)):
+        in_project = directory.is_relative_to(root)
+        for path in sorted(directory.glob("*/SKILL.md")):
+            if in_project and not path.resolve().is_relative_to(root):
+                notify(f"Ignoring the skill {path}: it is a link that leads out of the repository.")
+            elif (about := _front_matter(path)).get("description"):
+                name, description = (
+                    about.get("name") or path.parent.name,
+                    " ".join(str(about["description"]).split()),
+                )
+                place = path.relative_to(root) if in_project else path
+                found[str(name)] = f"\n- {name} ({place}): {description[:DESCRIPTION_CHARACTERS_MAX]}"
+            else:
+                notify(
+                    f"Ignoring the skill {path}: it must begin with YAML front matter that has a description."
+                )
+    return (
+        "".join(["\n\nSkills. When one fits the task, read its file first:", *found.values()])
+        if found
+        else ""
+    )
+
+
+def read_user_skill(given: str) -> bytes | None:
+    """The one kind of file outside the repository that `read` may show: those inside a skill of the user's."""
+    path = Path(given).expanduser() if given.startswith(("/", "~/")) and "\0" not in given else None
+    for directory in user_directories() if path else ():
+        if path and path.is_relative_to(directory) and path != directory:
+            skill = directory / path.relative_to(directory).parts[0]
+            inside = (
+                skill.name != ".."
+                and (skill / "SKILL.md").is_file()
+                and path.resolve().is_relative_to(skill.resolve())
+            )
+            return path.read_bytes() if inside and path.is_file() else None
+    return None
+
+
+def _front_matter(path: Path) -> dict[str, object]:
+    import yaml
+
+    try:
+        found = _FRONT_MATTER.match(path.read_text(encoding="utf-8-sig", errors="replace"))
+        about = yaml.safe_load(found[1]) if found else None
+    except (OSError, yaml.YAMLError):
+        return {}
+    return about if isinstance(about, dict) else {}

@@ -1,0 +1,125 @@
+"""Tools that are a YAML file: a schema and a command. They run confined, like `bash`."""
+
+import json
+import re
+import shlex
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import trio
+from jsonschema import Draft202012Validator, SchemaError
+from pydantic import ConfigDict, Field
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from lanes.runtime import Runtime
+from lanes.state import LaneState
+from lanes.tools import Arguments, Outcome, Refusal, Tool
+from lanes.tools.bash import Bash, bash
+from lanes.tools.tool import Signature
+from oplog import ToolSpec, Value
+from orchestrator.extensions.documents import Document
+from orchestrator.extensions.templates import PLACEHOLDER, bind
+
+EXPORTED_BYTES_MAX = 30_000
+"""A larger variable would soon stop the kernel from starting any program."""
+
+_RATE = re.compile(r"([1-9]\d*)(?:\s*(?:/|per)\s*(s|sec|second|m|min|minute|h|hour))?")
+_PERIODS_S = {"s": 1, "m": 60, "h": 3600}
+
+
+class Anything(Arguments):
+    model_config = ConfigDict(extra="allow")
+
+
+@dataclass(frozen=True)
+class _Declared(Signature[Anything]):
+    schema: dict[str, Any]
+
+    def spec(self) -> ToolSpec:
+        return ToolSpec(name=self.name, description=self.description, parameters=self.schema)
+
+
+class CustomTool(Value):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    description: str
+    input_schema: dict[str, Any] = Field(default_factory=dict)
+    command: str | list[str]
+    rate_limit: int | str | None = None
+
+    @property
+    def template(self) -> str:
+        return self.command if isinstance(self.command, str) else shlex.join(self.command)
+
+    def as_tool(self) -> Tool[Anything]:
+        schema = {"type": "object", "properties": {}, **self.input_schema}
+        # With an empty registry, a `$ref` cannot make a request.
+        validator, starts, turn = (
+            Draft202012Validator(schema, registry=Registry()),
+            deque[float](),
+            trio.Lock(),
+        )
+
+        async def run(runtime: Runtime, lane: LaneState, given: Anything) -> Outcome:
+            defaults = {
+                name: each["default"]
+                for name, each in schema["properties"].items()
+                if isinstance(each, dict) and "default" in each
+            }
+            arguments = {**defaults, **given.model_dump()}
+            try:
+                fault = next(validator.iter_errors(arguments), None)
+            except Unresolvable as error:
+                raise Refusal(f"The schema of {self.name} is faulty: {error}") from None
+            if fault:
+                raise Refusal(
+                    f"Invalid arguments for {self.name}. {'.'.join(map(str, fault.path)) or 'arguments'}: {fault.message}"
+                )
+            if rate := _RATE.fullmatch(str(self.rate_limit)):
+                async with turn:
+                    if len(starts) >= int(rate[1]):
+                        await trio.sleep_until(starts.popleft() + _PERIODS_S[(rate[2] or "m")[0]])
+                    starts.append(trio.current_time())
+            return await bash(
+                runtime, lane, Bash(command=self._script(arguments, list(schema["properties"])), timeout=None)
+            )
+
+        return Tool(_Declared(self.name, self.description, Anything, schema), run)
+
+    def _script(self, arguments: dict[str, Any], declared: list[str]) -> str:
+        given = {name: arguments.get(name, "") for name in declared}
+        values = {
+            name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()
+        }
+        variables = {
+            f"PI_ARG_{re.sub(r'[^A-Za-z0-9]', '_', name).upper()}": value for name, value in values.items()
+        }
+        variables["PI_ARGS"] = json.dumps(arguments)
+        lines = (
+            f"{'export ' * (len(value) < EXPORTED_BYTES_MAX)}{name}={shlex.quote(value)}"
+            for name, value in variables.items()
+        )
+        return "\n".join([*lines, 'exec <<<"$PI_ARGS"', bind(self.template, values)])
+
+
+def read_tool(path: Path) -> CustomTool:
+    document = Document.read(path)
+    tool = document.as_model(CustomTool, CustomTool.model_fields)
+    try:
+        Draft202012Validator.check_schema(tool.input_schema)
+    except SchemaError as error:
+        raise document.error(
+            ["input_schema", *error.path], f"{error.message}.", "input_schema is a JSON Schema."
+        ) from None
+    declared = tool.input_schema.get("properties", {})
+    if stray := next(
+        (name for name in PLACEHOLDER.findall(tool.template) if name not in declared and name[0] != "."), None
+    ):
+        raise document.unknown(["command"], "argument", stray, declared)
+    if tool.rate_limit is not None and not _RATE.fullmatch(str(tool.rate_limit)):
+        raise document.error(["rate_limit"], f"{tool.rate_limit!r} is not a rate.", "Write it as 10/minute.")
+    return tool

@@ -1,0 +1,70 @@
+"""YAML that people write, read into a model. A mistake is named with its file, its line and the nearest valid name."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from oplog import UserError
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    root: yaml.Node | None
+    data: object
+
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        try:
+            content = path.read_bytes()
+            return cls(path, yaml.compose(content, yaml.SafeLoader), yaml.safe_load(content))
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.", hint="Check the file's name.") from None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            hint = "Indent with spaces, and quote a value that begins with { or holds a colon."
+            raise UserError(f"{path}:{line}: {error.problem}.", hint=hint) from None
+        except yaml.YAMLError as error:
+            raise UserError(f"{path}: {str(error).splitlines()[0]}.", hint="Save it as UTF-8.") from None
+
+    def as_model(self, model: type[M], keys: Iterable[str]) -> M:
+        """`keys` are all that it may hold, at any depth."""
+        try:
+            return model.model_validate(self.data)
+        except ValidationError as error:
+            # A misspelt key is also a missing one, and the spelling is what needs mending.
+            fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        place = fault["loc"]
+        if fault["type"] == "extra_forbidden":
+            raise self.unknown(place, "key", str(place[-1]), keys)
+        problem = "It must be a mapping of keys to values" if fault["type"] == "model_type" else fault["msg"]
+        raise self.error(
+            place, f"{'.'.join(map(str, place)) or 'the file'}: {problem}.", "See docs/extending.md."
+        )
+
+    def unknown(self, place: Sequence[str | int], kind: str, name: str, valid: Iterable[str]) -> UserError:
+        nearest = get_close_matches(name, list(valid), 1, 0)
+        return self.error(
+            place,
+            f"there is no {kind} {name!r}.",
+            f"The nearest is {nearest[0]!r}." if nearest else "Remove it.",
+        )
+
+    def error(self, place: Sequence[str | int], problem: str, hint: str) -> UserError:
+        node, line = self.root, 0
+        for step in place:
+            if isinstance(node, yaml.MappingNode) and (
+                pairs := [pair for pair in node.value if pair[0].value == step]
+            ):
+                node, line = pairs[0][1], pairs[0][0].start_mark.line
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                node = node.value[step]
+                line = node.start_mark.line
+        return UserError(f"{self.path}:{line + 1}: {problem}", hint=hint)
