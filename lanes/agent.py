@@ -65,7 +65,13 @@ async def _ask(runtime: Runtime, lane: LaneState, model: str) -> Failure | None:
         return response
     seconds = round(trio.current_time() - began, 3)
     runtime.journal.record(
-        ops.Replied(lane=lane.id, reply=response.reply, usage=response.usage, seconds=seconds)
+        ops.Replied(
+            lane=lane.id,
+            reply=response.reply,
+            usage=response.usage,
+            seconds=seconds,
+            output_max=response.output_max,
+        )
     )
     return None
 

@@ -1,12 +1,9 @@
 """Making room in a history. All of it gives way to a summary, so no call is ever parted from its result."""
 
-from dataclasses import dataclass
-
 from lanes.models import Failure, Request, tokens_in
 from lanes.runtime import Runtime
 from lanes.state import LaneState
-from oplog import History, Message, Prompt, Reply, Usage
-from oplog.messages import total
+from oplog import History, Message, Prompt, Reply, ops
 
 FULL = 0.75
 """The share of the window at which a history is compacted. The rest is for the summary's own request."""
@@ -21,12 +18,6 @@ SUMMARISE = (
 )
 
 
-@dataclass(frozen=True)
-class Summary:
-    text: str
-    usage: Usage
-
-
 def is_full(runtime: Runtime, lane: LaneState, window: int | None) -> bool:
     """A server's refusal outranks what is known of its model: a local one often runs with a smaller window."""
     limit = min(filter(None, (window, lane.overflowed_at)), default=None)
@@ -38,29 +29,37 @@ def is_full(runtime: Runtime, lane: LaneState, window: int | None) -> bool:
 
 async def summarise(
     runtime: Runtime, lane: str, history: History, model: str, *, fits: bool
-) -> Summary | Failure:
+) -> ops.Compacted | Failure:
     """Ask at the end of the history, whose prefix is cached. If that does not fit, ask about an abridged copy."""
-    size, usages = tokens_in(runtime.preamble, history), list[Usage]()
-    for attempt in range(not fits, ATTEMPTS_MAX + 1):
-        # A token is about four characters, so the first abridgement is half of the history.
-        abridged = _abridged(history, size * 4 >> attempt) if attempt else ""
-        asked = (
-            History().then(Prompt(text=f"{abridged}\n\n{SUMMARISE}"))
-            if attempt
-            else history.then(Prompt(text=SUMMARISE))
-        )
-        await runtime.journal.sync()
-        response = await runtime.model.reply(Request(lane, model, runtime.preamble, asked))
-        if isinstance(response, Failure):
-            if response.cause != "overflow":
-                return response
-            continue
-        usages.append(response.usage)
-        if response.reply.text.strip() and not response.reply.calls:
-            return Summary(response.reply.text, total(usages))
-        break
+    size = tokens_in(runtime.preamble, history)
     # Without a summary, the record itself is better than nothing.
-    return Summary(_abridged(history, size // 4), total(usages))
+    record = _abridged(history, size // 4)
+    # A token is about four characters, so the first abridgement is half of the history.
+    for characters in [*[None] * fits, *(size * 4 >> halvings for halvings in range(1, ATTEMPTS_MAX + 1))]:
+        await runtime.journal.sync()
+        response = await runtime.model.reply(
+            Request(lane, model, runtime.preamble, summary_request(history, characters))
+        )
+        if not isinstance(response, Failure):
+            reply = response.reply
+            summary = reply.text if reply.text.strip() and not reply.calls else record
+            return ops.Compacted(
+                lane=lane,
+                summary=summary,
+                usage=response.usage,
+                model=reply.model,
+                output_max=response.output_max,
+                abridged_to=characters,
+            )
+        if response.cause != "overflow":
+            return response
+    return ops.Compacted(lane=lane, summary=record)
+
+
+def summary_request(history: History, abridged_to: int | None) -> History:
+    if abridged_to is None:
+        return history.then(Prompt(text=SUMMARISE))
+    return History().then(Prompt(text=f"{_abridged(history, abridged_to)}\n\n{SUMMARISE}"))
 
 
 def _abridged(history: History, characters: int) -> str:

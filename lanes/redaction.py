@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lanes.secrets import SecretFiles
+from oplog import Settings
 
 PLACEHOLDER = "[secret withheld by pi]"
 SECRET_FILE_BYTES_MAX = 1 << 20
@@ -68,10 +69,11 @@ def placeholder_objection(path: str) -> str:
     return f"{PLACEHOLDER} stands for a secret and must not end up in {path}. Edit the text around it."
 
 
-def known_secrets(root: Path, directories: Iterable[str]) -> Iterator[str]:
+def known_secrets(root: Path, directories: Iterable[str], settings: Settings | None = None) -> Iterator[str]:
     """From the environment, the user's credential files, and the secret files in the project's `directories`."""
+    keys = {provider.key_env for provider in settings.providers.values()} if settings else set()
     for name, value in os.environ.items():
-        yield from _secrets_in(name, value, in_secret_file=False)
+        yield from _secrets_in("KEY" if name in keys else name, value, in_secret_file=False)
     for path in (*_secret_files(root, directories), *(Path.home() / name for name in _HOME_FILES)):
         with suppress(OSError):
             if path.is_file() and path.stat().st_size <= SECRET_FILE_BYTES_MAX:

@@ -126,6 +126,10 @@ class Compacted(BaseOp):
     """The lane's own history; the one that its lanes fork from; or, in such a lane, the use of that summary."""
     summary: Text = ""
     usage: Usage = Usage()
+    model: str | None = None
+    output_max: int | None = None
+    abridged_to: int | None = None
+    """The characters that the history was cut to, where the request for its summary would not have fitted."""
     overflowed_at: int | None = None
     """The estimated size of a request that the server refused as too long."""
 

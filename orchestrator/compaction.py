@@ -24,11 +24,7 @@ class Compactor:
             )
             if isinstance(summary, Failure):
                 return summary
-            record(
-                ops.Compacted(
-                    lane=lane.id, summary=summary.text, usage=summary.usage, overflowed_at=overflowed_at
-                )
-            )
+            record(summary.model_copy(update={"overflowed_at": overflowed_at}))
             return None
         host, round = lane.host, lane.host.round
         async with self._turns[round]:
@@ -39,6 +35,6 @@ class Compactor:
                 )
                 if isinstance(summary, Failure):
                     return summary
-                record(ops.Compacted(lane=host.id, of="fork", summary=summary.text, usage=summary.usage))
+                record(summary.model_copy(update={"of": "fork"}))
         record(ops.Compacted(lane=lane.id, of="inherited", overflowed_at=overflowed_at))
         return None

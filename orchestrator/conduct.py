@@ -13,7 +13,6 @@ from lanes.workspace import Workspace, open_workspace
 from oplog import PiError, Plan, Settings, StorageError, UserError, ops
 from oplog.words import listed
 from orchestrator import apply, config, control, plan_files, settle
-from orchestrator.audit import deliver as audit
 from orchestrator.compaction import Compactor
 from orchestrator.engine import run_job
 from orchestrator.equipment import equip
@@ -57,21 +56,23 @@ async def conduct(session: Session, world: World = REAL) -> None:
         with trio.CancelScope(shield=True), suppress(StorageError):
             await session.sync()
         if session.state.job.started.audit:
-            audit.write_report(session.log)
+            from orchestrator.audit.deliver import write_report
+
+            write_report(session.log)
 
 
 async def resume(session: Session, overrides: Mapping[str, Any], world: World = REAL) -> None:
     """Go on with whatever is unfinished, or did not merge. A job that has no such part is left as it is."""
     state = session.state
     retry = _retry_round(session, lambda lane: not lane.succeeded) if state.job.finished else None
-    settings = config.amend(state.job.settings, overrides)
+    settings = config.resumed(state.job.settings, overrides)
     if state.job.finished and not (
         state.applying or state.parent.cut_short or retry or state.needs_recheck(settings)
     ):
         return
+    session.prepare(state.job)
     if settings.model and not state.applying and state.job.needs_model:
         require_model(settings)
-    session.prepare(state.job)
     _log_resumption(session, settings)
     if retry and not state.applying:
         session.record(retry)
@@ -92,7 +93,7 @@ async def resolve(session: Session, name: str, how: settle.How, overrides: Mappi
     session.prepare(state.job)
     async with open_models(state.job.settings) as models, _workspace(session, REAL) as workspace:
         await settle.by_user(equip(session, models, workspace), lane, how)
-    _log_resumption(session, config.amend(state.job.settings, overrides))
+    _log_resumption(session, config.resumed(state.job.settings, overrides))
     if retry := _retry_round(session, lambda lane: lane.status == "skipped"):
         session.record(retry)
     await conduct(session)
@@ -172,8 +173,10 @@ async def _run(session: Session, world: World) -> None:
 async def _deliver(session: Session) -> ops.Finished:
     job, parent = session.state.job, session.state.parent
     if job.started.audit:
+        from orchestrator.audit.deliver import write_plan
+
         await session.sync()
-        return ops.Finished(lane=parent.id, wrote=audit.write_plan(session.log))
+        return ops.Finished(lane=parent.id, wrote=write_plan(session.log))
     if session.log.succeeded() and job.started.job == "plan":
         await session.sync()
         return ops.Finished(lane=parent.id, wrote=plan_files.write(session.log))

@@ -1,4 +1,4 @@
-"""Settings, from the weakest source to the strongest: the user's file, the project's, the environment, the call."""
+"""Settings, weakest first: TypeScript Pi's providers, the user's file, the project's, the environment, the call."""
 
 import os
 import tomllib
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from oplog import Sandbox, Settings, UserError, Value
 from oplog.providers import ModelSpec, Price, ProviderSpec, Tuning
-from orchestrator import trust
+from orchestrator import trust, typescript_pi
 
 FILE_NAME = "config.toml"
 _TABLES: dict[str, type[Value]] = {
@@ -30,7 +30,8 @@ def load(
     read: Callable[[str], bytes | None] | None = None,
 ) -> Settings:
     """`read` gives the project's files as of a revision, where those on disk are not to have a say."""
-    settings = _with_file(Settings(), trust.user_directory() / FILE_NAME)
+    providers, models = typescript_pi.providers()
+    settings = _with_file(Settings(providers=providers, models=models), trust.user_directory() / FILE_NAME)
     match trust.standing(root):
         case "trusted" if read:
             name = f"{trust.DIRECTORY}/{FILE_NAME}"
@@ -46,6 +47,12 @@ def load(
     if model := os.environ.get("PI_MODEL", "").strip():
         settings = amend(settings, {"model": model})
     return amend(settings, overrides)
+
+
+def resumed(logged: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """The settings that a logged job goes on under. No config file has a say in them."""
+    typescript_pi.providers()  # They may name key variables that this sets.
+    return amend(logged, overrides)
 
 
 def amend(settings: Settings, values: Mapping[str, Any], source: str = "Settings") -> Settings:

@@ -7,7 +7,7 @@ from pathlib import Path
 from lanes.git.repository import Repository
 from lanes.workspace import Description, describe, sweep
 from oplog import UserError
-from orchestrator import config
+from orchestrator import config, typescript_pi
 from orchestrator.jobs import require_model
 
 
@@ -22,7 +22,7 @@ class Diagnosis:
 
 
 def diagnose(notify: Callable[[str], None]) -> Diagnosis:
-    problems = []
+    problems = typescript_pi.remarks()
     try:
         repository = Repository.discover(Path.cwd())
     except UserError as error:

@@ -17,7 +17,6 @@ from lanes.workspace import Command, Workspace
 from oplog import LaneSpec, Plan, UserError, ops
 from oplog.plans import Step
 from orchestrator import prompts, settle
-from orchestrator.audit.review import review_plan
 from orchestrator.audit.tools import REPORT, VERDICT
 from orchestrator.checkout import checkout_tool
 from orchestrator.checks import Checks, script_for
@@ -26,7 +25,6 @@ from orchestrator.delegation import FANOUT, INSPECT, Fanout, Inspect
 from orchestrator.equipment import equip
 from orchestrator.estimate import estimate
 from orchestrator.gate import Gate, Pause
-from orchestrator.schedule import RoundRunner
 from orchestrator.session import Session
 from orchestrator.state import Lane
 from orchestrator.views import digest
@@ -88,6 +86,8 @@ class _Engine:
         """What the harness itself plans, where no model does."""
         started = self._job.started
         if started.audit:
+            from orchestrator.audit.review import review_plan
+
             plan = review_plan(self._runtime, self._job)
             return ops.Planned(lane=parent.id, plan=plan, cause="review") if plan else None
         if started.plan and self._has_model() and (failure := await self._failure_to_repair(parent)):
@@ -155,6 +155,9 @@ class _Engine:
         return ops.Ended(lane=lane.id, reason="check failed", detail=detail)
 
     async def _run_round(self, host: Lane) -> str:
+        # Not at the top: one agent alone needs none of the merging.
+        from orchestrator.schedule import RoundRunner
+
         round = host.round
         assert round
         if round.needs_confirmation and not any(lane.part.placed for lane in round.lanes.values()):

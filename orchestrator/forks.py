@@ -44,7 +44,7 @@ def begin(
         raise UserError(
             f"Lane {lane.name} has no model to say that to.", hint="Choose an op of a lane that has one."
         )
-    settings = config.amend(job.settings, overrides)
+    settings = config.resumed(job.settings, overrides)
     if job.needs_model and settings.model:
         require_model(settings)
     applies = [op for op in logged[through:] if isinstance(op, ops.Applying)]

@@ -9,15 +9,17 @@ import trio
 
 from lanes.attachments import Attachments
 from lanes.models import Facts, Failure, Model, Request, Response, facts_of, tokens_in
-from oplog import Usage, ops
+from oplog import History, Usage, ops
 from orchestrator.budget import Amount, cap_of, describe_cap, option_to_raise, output_that_fits
 from orchestrator.session import Session
+from orchestrator.state import SessionState
 
 ROOMY_OUTPUT_TOKENS = 8192
 """Rather than start with less while others are in flight, a request waits for what they do not use."""
 OUTPUT_TOKENS_MIN = 256
 FALLBACK_S = 300
 """How long a model that has failed is passed over, so that each lane need not find out for itself."""
+_NOTHING_INHERITED = History()
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,18 @@ class Pause:
     remedy: str = ""
     """The options with which a replay can go on."""
     misconfigured: bool = False
+
+
+def in_its_place(request: Request, state: SessionState, attachments: Attachments) -> Request:
+    """With what its lane does not know: the files that it refers to, and whom it shares a cache with."""
+    lane = state.lanes[request.lane]
+    return replace(
+        request,
+        history=attachments.spell_out(lane.id, request.history) if lane.spec.attached else request.history,
+        cache_key=state.parent.id,
+        shared=lane.inherited or (_NOTHING_INHERITED if lane.host else None),
+        siblings=len(lane.host.round.lanes) if lane.host and lane.host.round else 1,
+    )
 
 
 class Gate:
@@ -63,8 +77,7 @@ class Gate:
 
     async def _send(self, request: Request) -> Response | Failure:
         lane, facts = self._session.state.lanes[request.lane], self.facts(request.model)
-        if lane.spec.attached:
-            request = replace(request, history=self._attachments.spell_out(lane.id, request.history))
+        request = in_its_place(request, self._session.state, self._attachments)
         input_tokens = tokens_in(request.preamble, request.history)
         wanted = self._settings.request.output_max or facts.output_max
 
@@ -78,16 +91,8 @@ class Gate:
             granted = await self._reserve(
                 request, input_tokens, wanted, at_least=min(wanted, OUTPUT_TOKENS_MIN)
             )
-            response = await self._models.reply(
-                replace(
-                    request,
-                    on_retry=on_retry,
-                    output_max=granted if granted < wanted else None,
-                    cache_key=self._session.state.parent.id,
-                    shared=lane.inherited,
-                    siblings=lane.host.round.forks if lane.host and lane.host.round else 0,
-                )
-            )
+            limit = granted if granted < wanted else None
+            response = await self._models.reply(replace(request, on_retry=on_retry, output_max=limit))
         finally:
             self._unreserve(lane.id)
         if isinstance(response, Failure):
@@ -98,7 +103,7 @@ class Gate:
 
     async def _reserve(self, request: Request, input_tokens: int, wanted: int, *, at_least: int) -> int:
         """The output limit that the request may start with. First come, first served."""
-        price = self.facts(request.model).price
+        price = self.facts(request.model).price_at(input_tokens)
         async with self._queue:
             while True:
                 room = self.cap - self.spent - self._all_reserved

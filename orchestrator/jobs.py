@@ -29,7 +29,6 @@ from oplog.plans import Step
 from oplog.words import counted, listed
 from orchestrator import plan_files, prompts, worktree
 from orchestrator.audit import prompts as audit_prompts
-from orchestrator.audit.scope import resolve
 from orchestrator.audit.tools import REPORT, VERDICT
 from orchestrator.budget import check_affordable
 from orchestrator.checkout import CHECKOUT
@@ -46,7 +45,7 @@ class Revision:
     """The project's files as of a commit."""
 
     def __init__(self, project: Project, revision: str) -> None:
-        commit = resolve(project.repository, revision)
+        commit = project.repository.resolve(revision)
         self._tree = Tree(Base(lambda: list_commit(project.repository, commit)))
         self._contents = Contents(project.repository.objects_dir, project.store.blobs)
 
@@ -91,7 +90,7 @@ async def begin(project: Project, order: Order, observer: Observer) -> AsyncIter
     record = order.record or Record(project, project.store.create(base.id, order.goal))
     record.bases[base.id] = found.base
     with open_session(record, observer) as session:
-        session.learn_secrets(found.base)
+        session.learn_secrets(found.base, order.settings)
         session.addons = added
         state = session.state
         if state.jobs:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from lanes.commands import run_command
 from lanes.globs import Globs
 from lanes.merge import edits
+from lanes.merge.file import by_structure, has_structure
 from lanes.merge.lines import Favour, merge_lines
-from lanes.merge.structure import merge_structure
-from lanes.merge.structure.languages import grammar_for
 from lanes.merge.trees import Clash, merge_into
 from lanes.runtime import Runtime
 from lanes.state import LaneState
@@ -58,7 +57,7 @@ async def climb(runtime: Runtime, lane: Lane, onto: Tree) -> Climb:
         elif rule is None and not lane.spec.run and clash.is_text and clash.ours and clash.theirs:
             if (content := _replayed(runtime, lane, clash)) is not None:
                 await reached.settle(clash, "replay", {clash.path: File(clash.mode, content)}, runtime)
-            elif (content := merge_structure(clash.path, *clash.versions())) is not None:
+            elif (content := by_structure(clash.path, *clash.versions())) is not None:
                 await reached.settle(clash, "structure", {clash.path: File(clash.mode, content)}, runtime)
     await _regenerate(runtime, lane, reached)
     return reached
@@ -101,7 +100,7 @@ def _replayed(runtime: Runtime, lane: Lane, clash: Clash) -> bytes | None:
         return None
     marked = clash.marked().content
     # Where the language is known, structure is the better judge of two additions.
-    if edits.adds_twice(marked) or (edits.both_insert(marked) and grammar_for(clash.path)):
+    if edits.adds_twice(marked) or (edits.both_insert(marked) and has_structure(clash.path)):
         return None
     return edits.replay(rewrites, ours)
 

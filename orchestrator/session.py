@@ -8,7 +8,7 @@ import trio
 
 from lanes.redaction import Redactor, known_secrets
 from lanes.tree import Base
-from oplog import Op, UserError, ops
+from oplog import Op, Settings, UserError, ops
 from oplog.words import listed
 from oplog.writer import Writer, open_log_file
 from orchestrator.extensions import addons
@@ -54,12 +54,12 @@ class Session:
             del self._stoppable[lane.id]
         return ops.Ended(lane=lane.id, reason="stopped", detail="The user stopped it.")
 
-    def learn_secrets(self, base: Base) -> None:
-        self.redact = Redactor(known_secrets(self.project.repository.root, base.files_under))
+    def learn_secrets(self, base: Base, settings: Settings | None = None) -> None:
+        self.redact = Redactor(known_secrets(self.project.repository.root, base.files_under, settings))
 
     def prepare(self, job: Job) -> None:
         """For going on with a logged job: it must have the guards that it began with."""
-        self.learn_secrets(job.base)
+        self.learn_secrets(job.base, job.settings)
         self.addons = addons.load(None if job.started.audit else self.project.repository.root)
         if lacking := [name for name in job.started.extensions if name not in self.addons.names]:
             message = f"The session ran with extensions that are not in force now: {listed(lacking)}."

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Literal
 
 from lanes.merge.lines import count_markers, hunks
-from lanes.merge.names import NameWatch
 from lanes.merge.trees import Clash
 from lanes.runtime import Runtime
 from lanes.tree import File
@@ -84,6 +83,8 @@ def _edited(clash: Clash, edit: Editor) -> Settlement:
 
 
 def _stale_names(runtime: Runtime, host: Lane, reached: Climb) -> list[Conflict]:
+    from lanes.merge.names import NameWatch
+
     names = NameWatch(runtime.contents)
     for _, merged in host.merges:
         names.accept(merged.changes)

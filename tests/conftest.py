@@ -27,9 +27,9 @@ def home(tmp_path, monkeypatch):
     home.mkdir()
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
     for name in list(os.environ):
-        if name.startswith(("PI_", "OPENAI_", "ANTHROPIC_", "GIT_", "XDG_")) or name.upper().endswith(
-            "_PROXY"
-        ):
+        if name.startswith(
+            ("PI_", "OPENAI_", "ANTHROPIC_", "OPENROUTER_", "DEEPSEEK_", "GEMINI_", "OLLAMA_", "GIT_", "XDG_")
+        ) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")

@@ -108,3 +108,9 @@ class Repository:
             self.git("rev-parse", "--quiet", "--verify", "HEAD^{commit}", check=False).decode().strip()
             or None
         )
+
+    def resolve(self, revision: str) -> str:
+        asked = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        if commit := self.git(*asked, check=False).decode().strip():
+            return commit
+        raise UserError(f"There is no revision {revision!r}.", hint="In CI, fetch that branch first.")

@@ -3,7 +3,7 @@
 from lanes.models.facts import Facts, facts_of
 from lanes.models.interface import Failure, Model, Request, Response
 from lanes.models.providers import check_model
-from lanes.models.remote import open_models
+from lanes.models.remote import body_of, open_models
 from lanes.models.retries import Patience
 from lanes.models.tokens import tokens_in
 
@@ -14,6 +14,7 @@ __all__ = [
     "Patience",
     "Request",
     "Response",
+    "body_of",
     "check_model",
     "facts_of",
     "open_models",

@@ -25,9 +25,12 @@ class Facts:
     long_prices: tuple[tuple[int, Price], ...] = ()
     """Each replaces `price` for a request of more than so many input tokens."""
 
+    def price_at(self, input_tokens: int) -> Price | None:
+        return next((price for start, price in self.long_prices[::-1] if input_tokens > start), self.price)
+
     def usd(self, usage: Usage, *, written: int = 0) -> float | None:
         """What one request costs, of whose input `written` tokens went into the cache."""
-        price = next((price for start, price in self.long_prices[::-1] if usage.input > start), self.price)
+        price = self.price_at(usage.input)
         if price is None:
             return None
         return (

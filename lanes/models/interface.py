@@ -32,6 +32,8 @@ class Request:
 class Response:
     reply: Reply
     usage: Usage
+    output_max: int | None = None
+    """The request's, which is logged so that the request can be rebuilt."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,7 +55,7 @@ def check_model(name: str, settings: Settings) -> None:
     find_endpoint(name, settings)
 
 
-def find_endpoint(model: str, settings: Settings) -> Endpoint:
+def find_endpoint(model: str, settings: Settings, *, needs_key: bool = True) -> Endpoint:
     prefix, _, name = model.strip().partition("/")
     known = [*(PRESETS | settings.providers)]
     if not (prefix and name and name.isprintable()):
@@ -78,7 +78,7 @@ def find_endpoint(model: str, settings: Settings) -> Endpoint:
     # The provider's own server needs its key. Another that the user points a preset at may not.
     at_home = prefix in PRESETS and url.hostname == urlsplit(PRESETS[prefix].base_url).hostname
     key = _key(provider.key_env)
-    if provider.key_env and not key and (at_home or (spec and spec.key_env)):
+    if needs_key and provider.key_env and not key and (at_home or (spec and spec.key_env)):
         otherwise = f", or set {url_setting} to a server that needs none" if at_home else ""
         raise UserError(f"{provider.key_env} is not set.", hint=f"Set it to your key{otherwise}.")
     key_setting = provider.key_env or f"providers.{prefix}.key_env"

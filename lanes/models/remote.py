@@ -42,6 +42,11 @@ async def open_models(settings: Settings, patience: Patience | None = None) -> A
         await models.aclose()
 
 
+def body_of(request: Request, settings: Settings) -> bytes:
+    """What would be sent, before any adapting to a server's refusals. Needs no key."""
+    return Route(request.model, settings, Patience(), needs_key=False).letter(request).body
+
+
 class _RemoteModels:
     def __init__(self, settings: Settings, patience: Patience) -> None:
         self._settings = settings
@@ -60,7 +65,7 @@ class _RemoteModels:
         while True:
             outcome, usage = await self._attempt(request, route, traffic, errand)
             if not isinstance(outcome, Fault):
-                return Response(outcome, usage)
+                return Response(outcome, usage, request.output_max)
             if errand.wait_s is None:
                 return _failure(route.endpoint, outcome, usage)
             if request.on_retry is not None:

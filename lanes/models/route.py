@@ -34,9 +34,9 @@ class Letter:
 
 
 class Route:
-    def __init__(self, model: str, settings: Settings, patience: Patience) -> None:
+    def __init__(self, model: str, settings: Settings, patience: Patience, *, needs_key: bool = True) -> None:
         """Raises `UserError`."""
-        self.endpoint = find_endpoint(model, settings)
+        self.endpoint = find_endpoint(model, settings, needs_key=needs_key)
         self._tuning = settings.request
         self._facts = facts_of(model, settings)
         self._caching = caching_of(self.endpoint.provider, self.endpoint.name)

@@ -38,7 +38,7 @@ class Since:
 
     @classmethod
     def of(cls, repository: Repository, revision: str, found: Scan) -> "Since":
-        commit = resolve(repository, revision)
+        commit = repository.resolve(revision)
         fork_point = (
             repository.git("merge-base", commit, "HEAD", check=False).decode().strip() if found.head else ""
         )
@@ -51,13 +51,6 @@ class Since:
         )
         new = (found.base.files.keys() | set(found.hidden)) - list_commit(repository, fork_point).keys()
         return cls(commit, Base(lambda: list_commit(repository, commit)), frozenset({*differing, *new}))
-
-
-def resolve(repository: Repository, revision: str) -> str:
-    asked = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-    if commit := repository.git(*asked, check=False).decode().strip():
-        return commit
-    raise UserError(f"There is no revision {revision!r}.", hint="In CI, fetch that branch first.")
 
 
 class SkipRules:

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import audit, deliver, lanes, look, report, setup, tools, upkeep, work
+from orchestrator.cli import audit, deliver, importing, lanes, look, report, setup, tools, upkeep, work
 from orchestrator.cli.options import AgentOptions, ContinueOption, with_agent_options
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (work, audit, deliver, look, report, upkeep, setup):
+for commands in (work, audit, deliver, look, report, upkeep, setup, importing):
     app.add_typer(commands.app)
 app.add_typer(lanes.app, name="lanes")
 app.add_typer(tools.app, name="tool")

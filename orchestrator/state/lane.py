@@ -266,10 +266,6 @@ class Round:
     """What stands in for `history` in the lanes that it is too large for."""
 
     @cached_property
-    def forks(self) -> int:
-        return sum(spec.context == "fork" and not spec.run for spec in self.plan.lanes)
-
-    @cached_property
     def locks(self) -> "Locks":
         from orchestrator.locks import Locks
 
