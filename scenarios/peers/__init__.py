@@ -1,0 +1,1 @@
+"""Times pi-lanes beside other agent harnesses, each as a whole process doing the same scripted work."""
