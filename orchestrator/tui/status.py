@@ -1,0 +1,94 @@
+"""Where a conversation stands at one moment, and the line that says so."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from rich.table import Table
+from rich.text import Text
+
+from oplog import Usage
+from oplog.messages import total
+from orchestrator.conversation import Conversation
+from orchestrator.result import LaneResult
+from orchestrator.state import Lane
+from orchestrator.tui.painter import plain
+from orchestrator.views.listings import lane_tree
+from orchestrator.views.transcript import call_in_brief
+
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+@dataclass(frozen=True)
+class Status:
+    model: str | None = None
+    mode: str = ""
+    parent: str = ""
+    """The ID of the lane that the user talks to."""
+    usage: Usage = field(default_factory=Usage)
+    context_tokens: int = 0
+    activity: str = ""
+    """What the parent is doing, while a turn runs."""
+    unheard: tuple[str, ...] = ()
+    lanes: tuple[LaneResult, ...] = ()
+
+    @classmethod
+    def of(cls, conversation: Conversation, *, accepts_changes: bool) -> "Status":
+        record, settings = conversation.record, conversation.settings
+        mode = "accepting changes" if accepts_changes else settings.mode or "confirm"
+        if record is None:
+            return cls(settings.model, mode)
+        state, parent = record.state, record.state.parent
+        at_work = not (state.job.finished or state.job.paused)
+        return cls(
+            settings.model,
+            mode,
+            parent.id,
+            total([usage for lane in state.lanes.values() for usage in lane.usages]),
+            parent.reported_tokens,
+            _activity(parent) if at_work else "",
+            parent.inbox,
+            tuple(LaneResult.of(record, lane) for lane in lane_tree(record)),
+        )
+
+    def tally(self) -> str:
+        counts = Counter(lane.status for lane in self.lanes)
+        return ", ".join(f"{count:,} {status}" for status, count in counts.items())
+
+    def line(self, state: Text, width: int) -> Table:
+        """On a narrow terminal, the least important facts give way."""
+        facts = [self.model or "no model", self.mode]
+        if spent := self.usage.input + self.usage.output:
+            facts[1:1] = [
+                f"↑{tokens(self.usage.input)} ↓{tokens(self.usage.output)}",
+                price(self.usage) or "price unknown",
+            ]
+        if spent and self.context_tokens:
+            facts.append(f"context {tokens(self.context_tokens)}")
+        while len(facts) > 1 and len(" · ".join(facts)) > width - 22:
+            facts.pop()
+        line = Table.grid(expand=True, padding=(0, 0, 0, 1))
+        line.add_column(ratio=1, no_wrap=True)
+        line.add_column(no_wrap=True)
+        line.add_row(state, plain(" · ".join(facts), "dim"))
+        return line
+
+
+def spinning(activity: str) -> Text:
+    return plain(f"{SPINNER[int(time.monotonic() * 10) % len(SPINNER)]} {activity}", "cyan")
+
+
+def tokens(count: int) -> str:
+    return f"{count / 1e6:.2f}M" if count >= 1e6 else f"{count / 1e3:.1f}k" if count >= 1e3 else str(count)
+
+
+def price(usage: Usage) -> str:
+    return "" if usage.usd is None else f"${usage.usd:,.{2 if usage.usd >= 0.1 else 4}f}"
+
+
+def _activity(parent: Lane) -> str:
+    if parent.round and not all(lane.settled for lane in parent.round.lanes.values()):
+        return "waiting for lanes"
+    if parent.pending:
+        return f"running {call_in_brief(parent.pending[0])}"
+    return "finishing" if parent.final_reply else "thinking"
