@@ -48,7 +48,7 @@ def measure(harness: Harness, work: Workload) -> Measurement:
 
 
 def _run(harness: Harness, work: Workload, site: Site) -> Measurement:
-    env = _furnish(site)
+    env = _furnish(site) | {"XDG_CACHE_HOME": str(harness.setup.cache)}
     create_repository(site.repository, work, env)
     with serving(Script(harness, work)) as server:
         launch = harness.configure(site, work, server.url)

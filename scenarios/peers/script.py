@@ -51,7 +51,7 @@ class Script:
     work: Workload
 
     def calls(self, at: Position) -> list[Call]:
-        """None means that the agent answers."""
+        """With none, the agent answers."""
         if at.worker is None:
             return self.dialect.delegate(self.work) if at.turn == 0 else []
         if at.turn >= self.work.turns - 1:

@@ -17,10 +17,15 @@ class Setup:
     pi: str
     node: str
 
+    @property
+    def cache(self) -> Path:
+        """Outlives the runs, as a user's caches do; otherwise every start would be a cold one."""
+        return self.work / "cache"
+
 
 @dataclass(frozen=True)
 class Site:
-    """Everything that one run may write to."""
+    """The directories of one run."""
 
     root: Path
 
