@@ -59,7 +59,12 @@ class Contents:
         content = content or b""
         for edit in reversed(edits.values()):
             content = spliced(content, edit.splices or ())
+            # Whoever walks back through a file's versions will ask for these next.
+            if edit.after and edit.after.oid != oid:
+                self._remember(edit.after.oid, content)
         if edits and content_id(content) != oid:
+            self._cache.clear()
+            self._cached_bytes = 0
             raise CorruptLog(f"The logged edits do not add up to the content {oid}.")
         self._remember(oid, content)
         return content

@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from lanes.contents import Contents
 from oplog import Change, Entry
 
 if TYPE_CHECKING:
     from pygit2 import Patch
+
+T = TypeVar("T")
 
 GIT_MODES = {"file": b"100644", "exec": b"100755", "link": b"120000"}
 _NEEDS_QUOTING = re.compile(rb'[\x00-\x1f"\\\x7f-\xff]')
@@ -29,22 +31,19 @@ def line_counts(change: Change, contents: Contents) -> tuple[int, int]:
     return added, removed
 
 
-def kept_lines(old: bytes, new: bytes) -> dict[int, int]:
-    """For each line of `new` that `old` has too, its place there. Both count from 0."""
+def traced_back(marks: list[T | None], new: bytes, old: bytes) -> tuple[list[T | None], list[T | None]]:
+    """Given a mark for each line of `new`: the marks of the lines of `old`, and those left on lines that `old` lacks."""
     from pygit2 import Patch
     from pygit2.enums import DiffOption
 
-    kept, old_line, new_line = dict[int, int](), 0, 0
+    passed, left, position = list[T | None](), list[T | None](), 0
     for hunk in Patch.create_from(old, new, flag=DiffOption.FORCE_TEXT, context_lines=0).hunks:
         # An empty side of a hunk is numbered by the line before it.
-        new_start = hunk.new_start - bool(hunk.new_lines)
-        kept.update((line, line - new_line + old_line) for line in range(new_line, new_start))
-        old_line, new_line = (
-            hunk.old_start - bool(hunk.old_lines) + hunk.old_lines,
-            new_start + hunk.new_lines,
-        )
-    count = new.count(b"\n") + (new[-1:] not in b"\n")
-    return kept | {line: line - new_line + old_line for line in range(new_line, count)}
+        start = hunk.new_start - bool(hunk.new_lines)
+        passed += marks[position:start] + [None] * hunk.old_lines
+        left += [None] * (start - position) + marks[start : start + hunk.new_lines]
+        position = start + hunk.new_lines
+    return passed + marks[position:], left + [None] * (len(marks) - position)
 
 
 def quoted(path: str) -> bytes:

@@ -1,17 +1,13 @@
 """Large payloads, stored once under their hash and shared by all of a repository's sessions."""
 
 import os
-import tempfile
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import get_ident
 
-from oplog.disk import make_private_directory, sync_file, sync_path, writing_to
+from oplog.disk import make_private_directory, sync_files, writing_to
 from oplog.errors import CorruptLog
 from oplog.ids import content_id
-
-# Concurrent syncs share the file system's journal commits.
-WRITERS_MAX = 16
 
 
 class Blobs:
@@ -30,25 +26,25 @@ class Blobs:
 
     def put(self, contents: Collection[bytes]) -> list[str]:
         """Blocks until all are durable, so that a crash cannot leave a record pointing at nothing."""
-        if not contents:
-            return []
-        with writing_to(self.directory):
-            make_private_directory(self.directory)
-            with ThreadPoolExecutor(WRITERS_MAX) as writers:
-                oids = list(writers.map(self._write, contents))
-            sync_path(self.directory)
+        oids = [content_id(content) for content in contents]
+        new = {
+            oid: content
+            for oid, content in zip(oids, contents, strict=True)
+            if not (self.directory / oid).exists()
+        }
+        # A name appears only once its content is durable, so one that exists need not be written again.
+        drafts = {oid: self.directory / f"draft-{os.getpid()}-{get_ident()}-{oid}" for oid in new}
+        try:
+            with writing_to(self.directory):
+                for oid, draft in drafts.items():
+                    make_private_directory(self.directory)
+                    draft.touch(0o600)
+                    draft.write_bytes(new[oid])
+                sync_files(drafts.values())
+                for oid, draft in drafts.items():
+                    draft.replace(self.directory / oid)
+                sync_files([self.directory] * bool(oids))
+        finally:
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)
         return oids
-
-    def _write(self, content: bytes) -> str:
-        oid = content_id(content)
-        if not (self.directory / oid).exists():
-            descriptor, draft = tempfile.mkstemp(dir=self.directory, prefix="draft-")
-            try:
-                with open(descriptor, "wb") as file:
-                    file.write(content)
-                    file.flush()
-                    sync_file(descriptor)
-                os.replace(draft, self.directory / oid)
-            finally:
-                Path(draft).unlink(missing_ok=True)
-        return oid

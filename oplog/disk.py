@@ -2,11 +2,14 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from oplog.errors import StorageError
+
+SYNCED_SINGLY_MAX = 64
 
 
 def sync_file(descriptor: int) -> None:
@@ -21,9 +24,25 @@ def sync_path(path: Path) -> None:
     """For a directory, this is what makes the names in it durable."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        (sync_file if hasattr(fcntl, "F_FULLFSYNC") else os.fsync)(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_files(paths: Collection[Path]) -> None:
+    """Files or directories of one file system. For many, syncing all of it at once is far quicker than each."""
+    if len(paths) > SYNCED_SINGLY_MAX and sys.platform == "linux":
+        import ctypes
+
+        descriptor = os.open(next(iter(paths)), os.O_RDONLY)
+        try:
+            if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        finally:
+            os.close(descriptor)
+        return
+    for path in paths:
+        sync_path(path)
 
 
 def make_private_directory(path: Path) -> None:

@@ -81,8 +81,16 @@ def _as_committed(
 ) -> list[Change]:
     """Lanes hold the bytes of the working tree, and a commit holds them after git's filters."""
 
+    asked = b"".join(os.fsencode(f"{change.path}\0") for change in changes)
+    fields = repository.records(
+        "check-attr", "-z", "--stdin", "filter", "ident", "working-tree-encoding", stdin=asked
+    )
+    filtered = {path for path, value in zip(fields[::3], fields[2::3], strict=True) if value != "unspecified"}
+
     def clean(path: str, entry: Entry | None) -> Entry | None:
         if entry is None or entry.mode == "link" or entry == tree.get(path):
+            return entry
+        if path not in filtered and b"\r" not in contents.read(entry.oid):
             return entry
         oid = repository.git("hash-object", "-w", "--stdin", f"--path={path}", stdin=contents.read(entry.oid))
         return Entry(entry.mode, oid.decode().strip())

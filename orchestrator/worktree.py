@@ -3,7 +3,6 @@
 import os
 import stat
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,8 +10,7 @@ from lanes.contents import Contents
 from lanes.disk import TooLarge, read_file
 from lanes.tree import Base, File, Tree, parents
 from oplog import Change, Conflict, Entry, content_id
-from oplog.blobs import WRITERS_MAX
-from oplog.disk import sync_file, sync_path, writing_to
+from oplog.disk import sync_files, writing_to
 
 
 async def with_ignored(root: Path, base: Base, changes: Sequence[Change], contents: Contents) -> Tree:
@@ -53,15 +51,10 @@ def write_all(root: Path, writes: Sequence[Change], files: Sequence[File | None]
     drafts = {change.path: _draft_path(root, change.path) for change in writes if change.after}
     try:
         with writing_to(root):
-            with ThreadPoolExecutor(WRITERS_MAX) as writers:
-                wanted = zip(writes, files, strict=True)
-                work = [
-                    writers.submit(_draft, drafts[each.path], root / each.path, file)
-                    for each, file in wanted
-                    if file
-                ]
-            for draft in work:
-                draft.result()
+            for change, file in zip(writes, files, strict=True):
+                if file:
+                    _draft(drafts[change.path], root / change.path, file)
+            sync_files([draft for draft in drafts.values() if not draft.is_symlink()])
             if late := [change.path for change in writes if _edited_since(root, change)]:
                 return [
                     Conflict(path=path, reason="it changed while the result was being written")
@@ -98,9 +91,8 @@ def _swap_in(root: Path, writes: Sequence[Change], drafts: dict[str, Path]) -> N
         if root / directory != Path.cwd():
             with suppress(OSError):
                 (root / directory).rmdir()
-    for directory in {"", *(directory for change in writes for directory in parents(change.path))}:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            sync_path(root / directory)
+    touched = {"", *(directory for change in writes for directory in parents(change.path))}
+    sync_files([root / directory for directory in touched if (root / directory).is_dir()])
 
 
 def _draft_path(root: Path, path: str) -> Path:
@@ -130,8 +122,6 @@ def _draft(draft: Path, place: Path, file: File) -> None:
                 os.fchown(out.fileno(), old.st_uid, old.st_gid)
             os.fchmod(out.fileno(), _permissions(stat.S_IMODE(old.st_mode), executable=file.mode == "exec"))
         out.write(file.content)
-        out.flush()
-        sync_file(out.fileno())
 
 
 def _permissions(old: int, *, executable: bool) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from lanes.contents import Contents
-from lanes.diff import kept_lines
+from lanes.diff import traced_back
 from lanes.disk import read_file
 from lanes.merge.renames import Renames
 from lanes.tree import is_binary
@@ -41,16 +41,15 @@ class Lineage:
         """For each line of `content`, which is `version` or a later edit of it."""
         count = len(content.split(b"\n")) - (content[-1:] in b"\n")
         authors: list[Op | None] = [None] * count
-        # A version, and its lines whose author is sought, each with its place in `content`.
-        pending = [(version, {old: new for new, old in kept_lines(self._read(version), content).items()})]
+        # A version, and for each of its lines the number in `content` of the line whose author is sought there.
+        pending = [(version, traced_back([*range(1, count + 1)], content, self._read(version))[0])]
         while pending:
             version, sought = pending.pop()
-            for source in version.sources:
-                kept = kept_lines(self._read(source), self._read(version)) if sought else {}
-                if passed := {kept[line]: sought.pop(line) for line in list(sought) if line in kept}:
-                    pending.append((source, passed))
-            for line in sought.values():
-                authors[line] = version.op
+            for source in version.sources if any(sought) else ():
+                passed, sought = traced_back(sought, self._read(version), self._read(source))
+                pending.append((source, passed))
+            for number in filter(None, sought):
+                authors[number - 1] = version.op
         return authors
 
     def _take(self, op: Op, *, lands: bool) -> None:
