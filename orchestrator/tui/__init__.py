@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 from typing import Any
 
+from orchestrator.cli.terminal import say, spell
 from orchestrator.tui.app import PiApp
 from orchestrator.tui.engine import running_engine
 
@@ -24,4 +25,6 @@ def run(directory: Path, settings: dict[str, Any], *, keep_history: bool) -> int
 
         signal.signal(signal.SIGHUP, leave_without_terminal)
         app.run()
+    if engine.conversation.record:
+        say(spell("`pi -c` continues this conversation."))
     return app.return_code or 0

@@ -37,6 +37,7 @@ class Board(OptionList):
     def show(self, status: Status) -> None:
         ids, rows = [lane.id for lane in status.lanes], _rows(status.lanes)
         self.display = bool(ids)
+        self.set_class(not any(lane.status in ("waiting", "running") for lane in status.lanes), "ended")
         if ids != self._ids:
             self.set_options(map(Option, rows, ids))
             self.highlighted = 0 if ids else None
@@ -49,7 +50,7 @@ class Board(OptionList):
             busy = next((index for index, lane in enumerate(status.lanes) if lane.status == "running"), 0)
             self.scroll_to(y=busy, animate=False)
         self._ids, self._rows = ids, rows
-        self.border_title = plain(f"{counted(len(ids), 'lane')}: {status.tally()} · Ctrl-O, Enter opens one")
+        self.border_title = plain(f" {counted(len(ids), 'lane')}: {status.tally()} · Ctrl-O to open one ")
 
 
 class LaneScreen(Screen[None]):

@@ -75,7 +75,8 @@ async def _fanout(sitting: "Sitting", goal: str) -> None:
 async def _tree(sitting: "Sitting", _: str) -> None:
     if not (points := await sitting.look(lambda conversation: conversation.points())):
         raise UserError("The conversation has not begun.", hint="Say something first.")
-    if chosen := await sitting.view.app.push_screen_wait(TreeScreen(points)):
+    screen = TreeScreen(points, sitting.narrators[sitting.status.parent].calls_in_brief)
+    if chosen := await sitting.view.app.push_screen_wait(screen):
         writes = await sitting.call("going back", lambda conversation: conversation.rewind(chosen))
         files = f"Restored {listed([each.path for each in writes])}." if writes else "No file had to change."
         sitting.tell(Note(f"Now just after op {chosen}. {files}", "cyan"))

@@ -15,6 +15,9 @@ from orchestrator.tui.painter import Painter
 from orchestrator.views.text import safe
 
 SCREENS_AHEAD = 2
+LONG_BLOCK = 4000
+"""In characters. Highlighting more takes longer than a frame, so such a block grows in steps."""
+LONG_BLOCK_STEP = 500
 
 
 class History(ScrollView, can_focus=False):
@@ -54,10 +57,13 @@ class History(ScrollView, can_focus=False):
 
     def stream(self, piece: str) -> None:
         # Only the last block is painted again, or a long reply would get slower with every word.
+        before = len(self._draft)
         settled, self._draft = split_settled(self._draft + safe(piece))
         if settled:
             self._settled.append(settled)
             self._settled_lines += self._paint(Answer(settled))
+        elif before > LONG_BLOCK and before // LONG_BLOCK_STEP == len(self._draft) // LONG_BLOCK_STEP:
+            return
         self._draft_lines = self._paint(Answer(self._draft)) if self._draft else []
         self._fit()
 

@@ -10,11 +10,14 @@ from orchestrator.views.transcript import call_in_brief, tell
 class Narrator:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
+        self.calls_in_brief: dict[str, str] = {}
+        """By the op that holds the call's result."""
         self._draft = ""
         self._history: History | None = None
         self._calls: dict[str, ToolCall] = {}
         self._applying: ops.Applying | None = None
         self._applies_as_it_goes = False
+        self._just_changed: set[str] = set()
         self._moments: dict[str, tuple[list[Entry], int]] = {}
         """The entries up to each op. A list only grows, so its length then stands for a copy."""
 
@@ -58,6 +61,7 @@ class Narrator:
                 said: list[Entry] = [Answer(reply.text)] if reply.text.strip() else []
                 return said if reply.stop == "end" else [*said, Note(tell(op).headline, "yellow")]
             case ops.Performed():
+                self._just_changed = {each.path for each in op.changes if self._applies_as_it_goes}
                 return [self._performed(op)]
             case ops.Applying():
                 self._applying = op
@@ -69,23 +73,25 @@ class Narrator:
 
     def _performed(self, op: ops.Performed) -> Step:
         call = self._calls.get(op.result.call)
+        self.calls_in_brief[op.id] = call_in_brief(call) if call else op.tool
         # What a read showed is the file, and what an edit did is its diff.
         says_nothing_new = op.tool in ("read", "write", "edit") and not op.result.error
         return Step(
-            call_in_brief(call) if call else op.tool,
+            self.calls_in_brief[op.id],
             "red" if op.result.error else "green",
             "" if says_nothing_new else op.result.text,
             op.changes,
         )
 
     def _applied(self) -> list[Entry]:
-        applied, self._applying = self._applying, None
-        if applied is None or (self._applies_as_it_goes and not applied.undo):
+        """Every write to the user's files is shown, but not again if a step has just shown it."""
+        applied, shown = self._applying, self._just_changed
+        self._applying, self._just_changed = None, set()
+        if applied is None:
             return []
-        files = counted(len(applied.writes), "file")
-        return [
-            Step(f"{'undo, in' if applied.undo else 'apply, to'} {files}", "cyan", changes=applied.writes)
-        ]
+        writes = tuple(each for each in applied.writes if applied.undo or each.path not in shown)
+        headline = f"{'undo, in' if applied.undo else 'apply, to'} {counted(len(writes), 'file')}"
+        return [Step(headline, "cyan", changes=writes)] if writes or applied.undo else []
 
 
 def _in_general(op: Op) -> list[Entry]:

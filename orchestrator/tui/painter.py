@@ -2,7 +2,9 @@
 
 import io
 from collections.abc import Iterator
+from itertools import dropwhile
 
+from rich.cells import chop_cells
 from rich.console import Console, RenderableType
 from rich.segment import Segment
 from rich.style import Style
@@ -22,13 +24,16 @@ OUTPUT_LINES_MAX = 6
 DIFF_LINES_MAX = 40
 FILES_MAX = 12
 LINE_CHARACTERS_MAX = 300
+WIDTH_MIN = 16
 
+_INDENT = "    "
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim cyan", "\\": "dim"}
 
 
 def plain(text: str, style: views.Style = "plain") -> Text:
     """The way for any text to reach a widget, which would read a `str` as markup."""
-    return Text(safe(text), "" if style == "plain" else style)
+    # Parsed here: Textual would take the name of a colour for the web's, not the terminal's.
+    return Text(safe(text), Style() if style == "plain" else Style.parse(style))
 
 
 class Painter:
@@ -39,40 +44,41 @@ class Painter:
 
     def paint(self, entry: Entry, width: int) -> list[Strip]:
         """With a blank line above it."""
-        lines = [Strip([])]
-        for mark, part in self._parts(entry):
-            options = self._console.options.update_width(max(width - len(mark), 8))
-            painted = self._console.render_lines(part, options, pad=False)
-            margin = list(mark.render(self._console))
-            while painted and not painted[0] and isinstance(part, Markdown):
-                del painted[0]
-            for line in painted:
-                # Markdown decodes entities, so text that was safe going in may not be coming out.
-                lines.append(Strip([*margin, *(Segment(safe(each.text), each.style) for each in line)]))
-                margin = [Segment(" " * len(mark), Style())]
-        return lines
+        return [Strip([]), *self._lines(entry, max(width, WIDTH_MIN))]
 
-    def _parts(self, entry: Entry) -> Iterator[tuple[Text, RenderableType]]:
-        """Each with the mark in its margin."""
+    def _lines(self, entry: Entry, width: int) -> Iterator[Strip]:
         match entry:
             case Said():
-                yield _mark("❯ ", "bold blue"), plain(entry.text, "bold")
+                yield from self._prose(plain(entry.text, "bold"), width, "❯ ", "bold blue")
             case Answer():
-                yield _mark("  "), Markdown(safe(entry.markdown))
+                lines = self._prose(Markdown(safe(entry.markdown)), width)
+                yield from dropwhile(lambda line: line.text.isspace(), lines)
             case Note():
-                yield _mark("  "), plain(entry.text, entry.style)
+                yield from self._prose(plain(entry.text, entry.style), width)
             case Step():
-                yield _mark("● ", entry.style), plain(entry.headline)
-                if output := entry.output.strip("\n"):
-                    yield _mark("    "), plain(output if self.in_full else _abridged(output), "dim")
-                yield from self._diffs(entry.changes, in_full=self.in_full)
+                yield from self._prose(plain(entry.headline), width, "● ", entry.style)
+                output = entry.output.strip("\n").split("\n") if entry.output.strip() else []
+                for line in output if self.in_full else _abridged(output):
+                    yield from _verbatim(line, width, "dim")
+                yield from self._diffs(entry.changes, width, in_full=self.in_full)
             case Question():
                 if entry.subject:
-                    yield _mark("  "), plain(entry.subject, "yellow")
-                yield from self._diffs(entry.changes, in_full=True)
-                yield _mark("? ", "bold yellow"), plain(entry.prompt, "bold")
+                    yield from self._prose(plain(entry.subject, "yellow"), width)
+                yield from self._diffs(entry.changes, width, in_full=True)
+                yield from self._prose(plain(entry.prompt, "bold"), width, "? ", "bold yellow")
 
-    def _diffs(self, changes: tuple[Change, ...], *, in_full: bool) -> Iterator[tuple[Text, Text]]:
+    def _prose(
+        self, text: RenderableType, width: int, mark: str = "  ", style: str = "none"
+    ) -> Iterator[Strip]:
+        """Wrapped between words, with `mark` in the margin of its first line."""
+        margin = Segment(mark, Style.parse(style))
+        options = self._console.options.update_width(width - len(mark))
+        for line in self._console.render_lines(text, options, pad=False):
+            # Markdown decodes entities, so text that was safe going in may not be coming out.
+            yield Strip([margin, *(Segment(safe(each.text), each.style) for each in line)])
+            margin = Segment(" " * len(mark), Style())
+
+    def _diffs(self, changes: tuple[Change, ...], width: int, *, in_full: bool) -> Iterator[Strip]:
         shown = changes if in_full else changes[:FILES_MAX]
         for change in shown:
             try:
@@ -83,19 +89,17 @@ class Painter:
             name = plain(change.path.replace("\n", "\\n"), "bold")
             verb = "" if change.verb == "modified" else f" {change.verb}"
             counts = (f" +{added:,}", "green"), (f" -{removed:,}", "red")
-            yield _mark("    "), Text.assemble(name, (verb, "yellow"), *counts)
+            yield from self._prose(Text.assemble(name, (verb, "yellow"), *counts), width, _INDENT)
             kept = (
                 lines if in_full else [clipped(each, LINE_CHARACTERS_MAX) for each in lines[:DIFF_LINES_MAX]]
             )
             for line in kept:
-                # The sign goes in the margin, so that the rest of a long line cannot pass for another.
-                sign, style = line[:1], _DIFF_STYLES.get(line[:1], "")
-                signed = sign in ("+", "-", " ")
-                yield _mark(f"    {sign * signed}", style), Text(safe(line[signed:]), style, tab_size=4)
+                sign = line[0] if line.startswith(("+", "-", " ")) else ""
+                yield from _verbatim(line[len(sign) :], width, _DIFF_STYLES.get(line[:1], "none"), sign)
             if len(lines) > len(kept):
-                yield _mark("    "), plain(_more(len(lines) - len(kept), "more line"), "dim")
+                yield from _verbatim(_more(len(lines) - len(kept), "more line"), width, "dim")
         if len(changes) > len(shown):
-            yield _mark("    "), plain(_more(len(changes) - len(shown), "more file"), "dim")
+            yield from _verbatim(_more(len(changes) - len(shown), "more file"), width, "dim")
 
     def _patch_lines(self, change: Change) -> list[str]:
         """Its hunks, and of its header only a change of mode."""
@@ -106,16 +110,19 @@ class Painter:
         return kept + (start + hunks).split("\n")[1:-1]
 
 
-def _mark(text: str, style: str = "") -> Text:
-    return Text.assemble((text, style))
+def _verbatim(line: str, width: int, style: str, sign: str = "") -> Iterator[Strip]:
+    """The `sign` has a column to itself, so that the rest of a long line cannot pass for another."""
+    margin = _INDENT + sign
+    for piece in chop_cells(safe(line).expandtabs(4), width - len(margin)) or [""]:
+        yield Strip([Segment(margin + piece, Style.parse(style))])
+        margin = " " * len(margin)
 
 
-def _abridged(output: str) -> str:
-    """Its end, where a command says how it went."""
-    lines = output.split("\n")
+def _abridged(lines: list[str]) -> list[str]:
+    """Their end, where a command says how it went."""
     kept = [clipped(line, LINE_CHARACTERS_MAX) for line in lines[-OUTPUT_LINES_MAX:]]
     hidden = len(lines) - len(kept)
-    return "\n".join([_more(hidden, "earlier line"), *kept] if hidden else kept)
+    return [_more(hidden, "earlier line"), *kept] if hidden else kept
 
 
 def _more(count: int, noun: str) -> str:

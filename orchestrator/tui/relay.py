@@ -85,13 +85,14 @@ class Relay(Observer):
         self._events.append(Note(text, "yellow"))
 
     async def confirm_plan(self, description: str) -> bool:
-        return await self._ask(Question("Run this plan?", description))
+        return await self._ask(Question("Run this plan? [y/n]", description))
 
     async def confirm(self, action: str) -> bool:
-        return await self._ask(Question("Allow it?", action))
+        return await self._ask(Question("Allow it? [y/n]", action))
 
     async def confirm_changes(self, record: Record, changes: Sequence[Change]) -> bool:
-        return self._accepts_changes or await self._ask(Question("Make this change?", changes=tuple(changes)))
+        question = Question("Make this change? [y/n/a]", changes=tuple(changes))
+        return self._accepts_changes or await self._ask(question)
 
     async def _ask(self, question: Question) -> bool:
         async with self._one_question:

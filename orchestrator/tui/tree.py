@@ -1,6 +1,6 @@
 """Choosing an earlier point of the conversation to go on from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from rich.text import Text
@@ -21,13 +21,16 @@ class TreeScreen(Screen[str | None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss")]
 
-    def __init__(self, points: Sequence[Op]) -> None:
+    def __init__(self, points: Sequence[Op], calls_in_brief: Mapping[str, str]) -> None:
         super().__init__()
         self._points = points
+        self._calls_in_brief = calls_in_brief
 
     def compose(self) -> ComposeResult:
         standing = _standing(self._points)
-        options = [Option(_row(op, stands=op.id in standing), op.id) for op in self._points]
+        options = [
+            Option(_row(op, self._calls_in_brief, stands=op.id in standing), op.id) for op in self._points
+        ]
         yield Static("Go to just after… Your files go with it, apart from your own edits.", classes="heading")
         yield OptionList(*options, markup=False)
         yield Static("↑ ↓ choose · Enter go there · Esc back", classes="keys")
@@ -50,18 +53,18 @@ def _standing(points: Sequence[Op]) -> set[str]:
     return standing
 
 
-def _row(op: Op, *, stands: bool) -> Text:
+def _row(op: Op, calls_in_brief: Mapping[str, str], *, stands: bool) -> Text:
     match op:
         case ops.Started(goal=text) | ops.Prompted(cause="user", text=text):
             mark = "❯"
         case ops.Replied():
             mark, text = " ", op.reply.text
         case ops.Performed():
-            mark, text = "●", tell(op).headline
+            mark, text = "●", calls_in_brief[op.id]
         case ops.Prompted():
             mark, text = "·", op.text
         case _:
             mark, text = "·", f"{op.kind} {tell(op).headline}"
     words = f"{mark} {one_line(text, 200)}"
     shown = plain(words, "bold" if mark == "❯" else "plain") if stands else plain(f"  │ {words}", "dim")
-    return Text.assemble(plain(f"{op.id}  ", "dim"), shown)
+    return Text.assemble(plain(f"{op.id}  ", "cyan"), shown)
