@@ -1,6 +1,7 @@
 """The one way to the models. It keeps the budget, and pauses the job for a fault that is no lane's own."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NoReturn
@@ -10,6 +11,7 @@ import trio
 from lanes.attachments import Attachments
 from lanes.models import Facts, Failure, Model, Request, Response, facts_of, tokens_in
 from oplog import History, Usage, ops
+from oplog.providers import Price
 from orchestrator.budget import Amount, cap_of, describe_cap, option_to_raise, output_that_fits
 from orchestrator.session import Session
 from orchestrator.state import SessionState
@@ -104,7 +106,12 @@ class Gate:
     async def _reserve(self, request: Request, input_tokens: int, wanted: int, *, at_least: int) -> int:
         """The output limit that the request may start with. First come, first served."""
         price = self.facts(request.model).price_at(input_tokens)
-        async with self._queue:
+        # Nearly always there is room and no queue, and then nothing need be waited for.
+        async with (
+            self._queue
+            if self._queue.locked() or not self._has_room(input_tokens, wanted, price)
+            else nullcontext()
+        ):
             while True:
                 room = self.cap - self.spent - self._all_reserved
                 fits = min(wanted, output_that_fits(room, input_tokens, price))
@@ -118,6 +125,10 @@ class Gate:
                     await self._close(Pause(reason, option_to_raise(room, input_tokens, at_least, price)))
                 self._freed = trio.Event()
                 await self._freed.wait()
+
+    def _has_room(self, input_tokens: int, wanted: int, price: Price | None) -> bool:
+        room = self.cap - self.spent - self._all_reserved
+        return self._closed_by is None and output_that_fits(room, input_tokens, price) >= wanted
 
     def _unreserve(self, lane: str) -> None:
         self._all_reserved -= self._reserved.pop(lane, Amount())

@@ -165,12 +165,17 @@ async def _after_earlier_jobs(
         hint = f"Finish it with `pi replay {state.last_op}`."
         raise UserError(f"Session {state.id} was cut off while applying.", hint=hint)
     outstanding = state.job.is_outstanding
-    if outstanding and not order.carry:
+    # A conversation has no lanes to go on with, and no check: it takes over only files, and only those confirmed.
+    goes_on = outstanding and order.carry and order.job != "chat"
+    changes = await _carried(session, found) if outstanding and order.carry else ()
+    asks = order.job == "chat" and order.settings.mode == "confirm"
+    if changes and asks and not await session.observer.confirm_changes(session.log, changes):
+        changes = ()
+    if outstanding and not goes_on:
+        rest = "other " * bool(changes)
         session.observer.on_notice(
-            f"This sets aside the last job's unapplied work. `pi replay {state.last_op} --fork` recovers it."
+            f"This sets aside the last job's {rest}work. `pi replay {state.last_op} --fork` recovers it."
         )
-    goes_on = outstanding and order.carry
-    changes = await _carried(session, found) if goes_on else ()
     return {
         "preamble": None if state.preamble == preamble else preamble,
         "goes_on": goes_on,

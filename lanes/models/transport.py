@@ -1,9 +1,10 @@
 """One attempt at one request: a POST that is answered with server-sent events."""
 
 import ssl
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import cached_property
+from urllib.request import getproxies
 
 import httpx
 import trio
@@ -22,11 +23,16 @@ _HEADERS = {"content-type": "application/json", "accept": "text/event-stream", "
 
 
 class Transport:
-    """A client for each running lane: the cost of httpx's pool is quadratic in its connections."""
+    """A connection for each running lane: the cost of httpx's pool is quadratic in its connections."""
 
     def __init__(self, patience: Patience) -> None:
         self._patience = patience
-        self._clients: dict[tuple[str, str], httpx.AsyncClient] = {}
+        self._lines: dict[str, dict[tuple[str, bool], httpx.AsyncClient | httpx.AsyncHTTPTransport]] = {}
+        self._addresses: dict[int, tuple[httpx.URL, httpx.Headers]] = {}
+        self._timeouts = {
+            "timeout": httpx.Timeout(patience.stall_s, connect=patience.connect_s, pool=None).as_dict()
+        }
+        self._has_proxies = bool(getproxies().keys() & {"http", "https", "all"})
 
     async def exchange(
         self,
@@ -38,10 +44,13 @@ class Transport:
         on_begun: Callable[[], None],
     ) -> Reply:
         """Raises `Fault`."""
-        client, url = self._client(lane, endpoint.url.scheme), endpoint.url.geturl()
         try:
             with trio.move_on_after(self._patience.attempt_s):
-                async with client.stream("POST", url, content=letter.body, headers=endpoint.headers) as got:
+                url, headers = self._address(endpoint)
+                request = httpx.Request(
+                    "POST", url, content=letter.body, headers=headers, extensions=self._timeouts
+                )
+                async with aclosing(await self._send(lane, request)) as got:
                     if got.is_success and "text/event-stream" in got.headers.get("content-type", ""):
                         on_accepted()
                         return await _assemble(got, letter.assembly, on_begun)
@@ -57,29 +66,44 @@ class Transport:
         raise Fault("unavailable", f"the reply took more than {self._patience.attempt_s:g} s")
 
     async def release(self, lane: str) -> None:
-        for scheme in ("http", "https"):
-            if client := self._clients.pop((lane, scheme), None):
-                # A lane that is being cancelled must still give back its socket.
-                with trio.CancelScope(shield=True):
-                    await client.aclose()
+        for line in self._lines.pop(lane, {}).values():
+            # A lane that is being cancelled must still give back its socket.
+            with trio.CancelScope(shield=True):
+                await line.aclose()
 
     async def aclose(self) -> None:
-        for lane, _ in list(self._clients):
+        for lane in list(self._lines):
             await self.release(lane)
 
-    def _client(self, lane: str, scheme: str) -> httpx.AsyncClient:
-        if (lane, scheme) not in self._clients:
+    def _address(self, endpoint: Endpoint) -> tuple[httpx.URL, httpx.Headers]:
+        if id(endpoint) not in self._addresses:
+            self._addresses[id(endpoint)] = (
+                httpx.URL(endpoint.url.geturl()),
+                httpx.Headers(_HEADERS | endpoint.headers),
+            )
+        return self._addresses[id(endpoint)]
+
+    def _send(self, lane: str, request: httpx.Request) -> Awaitable[httpx.Response]:
+        line = self._line(lane, request.url)
+        return (
+            line.send(request, stream=True)
+            if isinstance(line, httpx.AsyncClient)
+            else line.handle_async_request(request)
+        )
+
+    def _line(self, lane: str, url: httpx.URL) -> httpx.AsyncClient | httpx.AsyncHTTPTransport:
+        """A client's cookies, redirects and hooks cost a third of a request. Only a proxy or a password needs one."""
+        key = url.scheme, bool(url.userinfo)
+        lines = self._lines.setdefault(lane, {})
+        if key not in lines:
+            kind = httpx.AsyncClient if self._has_proxies or url.userinfo else httpx.AsyncHTTPTransport
             try:
-                self._clients[lane, scheme] = httpx.AsyncClient(
-                    verify=self._trusted if scheme == "https" else self._trusting_nobody,
-                    timeout=httpx.Timeout(self._patience.stall_s, connect=self._patience.connect_s),
-                    headers=_HEADERS,
-                )
+                lines[key] = kind(verify=self._trusted if url.scheme == "https" else self._trusting_nobody)
             except OSError as error:
                 raise Fault("rejected", f"SSL_CERT_FILE or SSL_CERT_DIR is unusable: {error}") from error
             except (ImportError, ValueError, httpx.InvalidURL) as error:
                 raise Fault("rejected", "HTTP_PROXY, HTTPS_PROXY or ALL_PROXY is unusable") from error
-        return self._clients[lane, scheme]
+        return lines[key]
 
     @cached_property
     def _trusted(self) -> ssl.SSLContext:

@@ -6,7 +6,7 @@ import trio
 from lanes.context import SUMMARISE
 from orchestrator import Observer, Pi, UserError
 from orchestrator.conversation import Conversation
-from tests.script import bash, edit, read, write
+from tests.script import bash, edit, fanout, read, write
 
 
 class User(Observer):
@@ -106,6 +106,14 @@ async def test_a_turn_is_steered_and_interrupted_and_the_next_goes_on(repo, mode
     assert not talk.steer("Too late.")
     assert (await talk.say("Two.")).status == "done"
     assert (said(model), model.results()) == (["Also this.", "Two."], ["Stopped before it had a result."])
+
+
+@pytest.mark.parametrize(("path", "kept"), [("wanted", {"wanted"}), ("declined", set())])
+async def test_what_an_unfinished_fanout_merged_reaches_the_files_only_if_confirmed(repo, model, path, kept):
+    model.set(parent=[fanout("ok", "bad"), "Done.", write("next", "")], ok=[write(path, "")], bad=[400])
+    talk = Conversation(repo.root, observer=User())
+    await talk.fanout("Go.")
+    assert ((await talk.say("Next.")).status, repo.files().keys()) == ("done", {"next", *kept})
 
 
 async def test_compacting_and_changing_the_model(repo, model):
