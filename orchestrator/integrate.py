@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from lanes.contents import Contents
 from lanes.merge.lines import count_markers
-from lanes.merge.names import NameWatch
 from lanes.merge.trees import Clash, merge_into
 from lanes.runtime import Runtime
 from lanes.tree import Tree
 from oplog import Change, Conflict, LaneSpec, ops
 from orchestrator import prompts
 from orchestrator.audit.review import withheld_in
+from orchestrator.doubts import Doubts
 from orchestrator.ladder import Climb, climb, rule_for
 from orchestrator.state import Lane, Round
 
@@ -77,7 +77,7 @@ async def fork(runtime: Runtime, lane: Lane, start: Start) -> ops.Forked:
     )
 
 
-async def land(runtime: Runtime, lane: Lane, names: NameWatch) -> ops.Merged | ops.Forked:
+async def land(runtime: Runtime, lane: Lane, doubts: Doubts) -> ops.Merged | ops.Forked:
     """Merge the lane into its host, all of it or none. Where that takes the lane's help, move it onto the result."""
     assert lane.host and lane.ending
     asked = lane.resolving.conflicts if lane.resolving else ()
@@ -87,9 +87,7 @@ async def land(runtime: Runtime, lane: Lane, names: NameWatch) -> ops.Merged | o
     unsettled = _unsettled(lane, runtime.contents)
     reached = await climb(runtime, lane, lane.host.tree)
     clashes = list(reached.open)
-    stale = (
-        [] if clashes or unsettled else names.clashes(reached.changes, lane.host.tree.apply(reached.changes))
-    )
+    stale = [] if clashes or unsettled else doubts.about(lane, reached)
     conflicts = (*unsettled, *(clash.conflict for clash in clashes), *stale)
     manual = any(rule_for(runtime, conflict.path) == "manual" for conflict in conflicts)
     if outdated := _outdated(lane):

@@ -5,11 +5,11 @@ from functools import partial
 
 import trio
 
-from lanes.merge.names import NameWatch
 from lanes.runtime import Runtime
 from oplog import ops
 from oplog.words import listed
 from orchestrator import integrate
+from orchestrator.doubts import Doubts
 from orchestrator.integrate import Start
 from orchestrator.session import Session
 from orchestrator.state import Lane
@@ -101,7 +101,7 @@ class RoundRunner:
         return [self._round.lanes[name] for name in locks.sorted(seen) if self._round.lanes[name].part.offer]
 
     async def _fold(self) -> None:
-        names, accepted = NameWatch(self._runtime.contents), 0
+        doubts = Doubts(self._host, self._runtime.contents)
         for lane in self._round.in_order():
             await self._ended[lane].wait()
             while not lane.settled:
@@ -110,10 +110,7 @@ class RoundRunner:
                 elif failed := [other for other in self._needed_by(lane) if not other.succeeded]:
                     self._record(_skipped(lane, failed))
                 else:
-                    for _, merged in self._host.merges[accepted:]:
-                        names.accept(merged.changes)
-                    accepted = len(self._host.merges)
-                    self._record(await integrate.land(self._runtime, lane, names))
+                    self._record(await integrate.land(self._runtime, lane, doubts))
             self._settled[lane].set()
 
     def _needed_by(self, lane: Lane) -> list[Lane]:

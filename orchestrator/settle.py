@@ -31,7 +31,7 @@ async def by_host(runtime: Runtime, host: Lane) -> None:
             rewritten = clash.path in lane.part.hosts_edits and before.isdisjoint(_places(clash))
             if rewritten and (files := take(clash, "ours")):
                 await reached.settle(clash, "parent", files, runtime)
-        if not reached.open and not _stale_names(runtime, host, reached):
+        if not reached.open and not _doubts(runtime, lane, reached):
             _record(runtime, lane, reached, "parent")
 
 
@@ -43,11 +43,11 @@ async def by_user(runtime: Runtime, lane: Lane, how: How) -> None:
         await reached.settle(
             clash, "user", (take(clash, how) or {}) if isinstance(how, str) else _edited(clash, how), runtime
         )
-    for path in sorted({each.path for each in _stale_names(runtime, host, reached)}) if callable(how) else ():
+    for path in sorted({each.path for each in _doubts(runtime, lane, reached)}) if callable(how) else ():
         entry = host.tree.apply(reached.changes).get(path)
         assert entry and callable(how)
         await reached.put({path: File(entry.mode, how(path, runtime.contents.read(entry.oid)))}, runtime)
-    if how != "theirs" and (stale := _stale_names(runtime, host, reached)):
+    if how != "theirs" and (stale := _doubts(runtime, lane, reached)):
         raise UserError(
             stale[0].reason, hint="Mend that with --edit, or land the lane as it is with --theirs."
         )
@@ -55,7 +55,7 @@ async def by_user(runtime: Runtime, lane: Lane, how: How) -> None:
     # A lane that built on this one may have conflicted only for the lack of it.
     for other in _conflicted(host):
         reached = await climb(runtime, other, host.tree)
-        if not reached.open and not _stale_names(runtime, host, reached):
+        if not reached.open and not _doubts(runtime, other, reached):
             _record(runtime, other, reached, "user")
 
 
@@ -82,13 +82,11 @@ def _edited(clash: Clash, edit: Editor) -> Settlement:
     return {clash.path: File(clash.mode, content) if content or (clash.ours and clash.theirs) else None}
 
 
-def _stale_names(runtime: Runtime, host: Lane, reached: Climb) -> list[Conflict]:
-    from lanes.merge.names import NameWatch
+def _doubts(runtime: Runtime, lane: Lane, reached: Climb) -> list[Conflict]:
+    from orchestrator.doubts import Doubts
 
-    names = NameWatch(runtime.contents)
-    for _, merged in host.merges:
-        names.accept(merged.changes)
-    return names.clashes(reached.changes, host.tree.apply(reached.changes))
+    assert lane.host
+    return Doubts(lane.host, runtime.contents).about(lane, reached)
 
 
 def _record(runtime: Runtime, lane: Lane, reached: Climb, rung: ops.Rung) -> None:

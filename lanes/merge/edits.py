@@ -1,6 +1,7 @@
 """Making a lane's edits again on a newer version of a file. Strictly: a doubt is left for the next rung."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -67,12 +68,15 @@ def both_insert(marked: bytes) -> bool:
 
 def adds_twice(marked: bytes) -> bool:
     """Whether lines that the two sides add begin alike, as two definitions of one name would."""
-    added: tuple[set[bytes], set[bytes]] = (set(), set())
-    for ours, base, theirs in hunks(marked):
-        for keys, side in zip(added, (ours, theirs), strict=True):
-            lines = set(side.splitlines()) - set(base.splitlines())
-            keys.update(key for line in lines if re.search(rb"\w", key := _KEY.findall(line)[0].strip()))
-    return not added[0].isdisjoint(added[1])
+    found = hunks(marked)
+    ours, base, theirs = (b"".join(hunk[side] for hunk in found) for side in range(3))
+    return not added_keys(base, ours).isdisjoint(added_keys(base, theirs))
+
+
+def added_keys(base: bytes, side: bytes) -> set[bytes]:
+    """How the lines that a side adds begin."""
+    keys = (_KEY.findall(line)[0].strip() for line in Counter(side.splitlines()) - Counter(base.splitlines()))
+    return {key for key in keys if re.search(rb"\w", key)}
 
 
 def _as_whole_lines(text: str, edit: Edit) -> Iterator[Rewrite]:

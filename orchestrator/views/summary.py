@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from lanes.contents import Contents
 from lanes.diff import line_counts
+from lanes.globs import Globs
 from oplog import Change, Usage, ops
 from oplog.words import counted, listed
 from orchestrator.record import Record
@@ -109,6 +110,15 @@ def _to_review(record: Record) -> Iterator[str]:
         yield from table(
             [(f"  {path}", f"by {rung}", listed(names, 5)) for (path, rung), names in by_rung.items()]
         )
+    claims = (
+        (lane, Globs(lane.spec.files).matches)
+        for lane in job.lanes.values()
+        if lane.spec.files and lane.succeeded
+    )
+    if strays := [
+        f"{path} ({lane.name})" for lane, claimed in claims for path in lane.files() if not claimed(path)
+    ]:
+        yield f"Changed outside the lane's own files: {listed(strays, ROWS_MAX)}."
     if job.repair_edits:
         yield "Changed to make a check pass:"
         yield from table([(f"  {path}", f"by {name}") for path, name in job.repair_edits.items()])

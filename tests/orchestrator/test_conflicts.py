@@ -221,6 +221,29 @@ async def test_only_rewriting_the_conflicting_lines_settles_them(repo, model, pa
     assert repo.read("f") == (LAST.replace("line 0", "ab") if settled else TEXT)
 
 
+@pytest.mark.parametrize(
+    ("path", "around", "line"),
+    [
+        ("a.py", "{}", "def {}():\n    return {}\n"),
+        ("a.py", "class A:\n{}", "    def {}(self): return {}\n"),
+        ("a.ts", "{}", "export function {}() {{ return {}; }}\n"),
+        ("a.go", "package a\n{}", "func {}() int {{ return {} }}\n"),
+        ("a.json", '{{\n{}"end": 0\n}}\n', '"{}": {},\n'),
+        ("a.yaml", "{}", "{}: {}\n"),
+    ],
+)
+@pytest.mark.parametrize(("second", "status"), [("added", "conflicted"), ("other", "merged")])
+async def test_one_name_added_twice_far_apart_is_not_a_clean_merge(
+    repo, model, path, around, line, second, status
+):
+    body = "".join(line.format(f"old{n}", 0) for n in range(6))
+    sides = (
+        write(path, around.format(text))
+        for text in (line.format("added", 1) + body, body + line.format(second, 2))
+    )
+    assert statuses(await merge(repo, model, {path: around.format(body)}, *sides))["b"] == status
+
+
 async def test_the_user_must_mend_or_overrule_a_stale_name(repo, model):
     use = write("w.py", "from u import fetch\n")
     await merge(repo, model, {"u.py": "def fetch():\n    pass\n"}, edit("u.py", "fetch", "load"), use)
@@ -390,6 +413,7 @@ def test_without_a_planning_parent_a_repair_lane_mends_it_and_is_named(repo, mod
     )
     said = cli(repo.root, *sweep).stdout
     assert "Changed to make a check pass:\n  a.txt  by repair" in said and "(1 deleted)" in said
+    assert "Changed outside the lane's own files: gone (each-1)." in said
     assert repo.files() == {"a.txt": "mended"}
 
 
