@@ -28,6 +28,8 @@ class Claim:
     _lock: int
 
     def let_go(self) -> None:
+        # Closing is not enough while a child that is being started still has the descriptor.
+        fcntl.flock(self._lock, fcntl.LOCK_UN)
         os.close(self._lock)
 
     def __enter__(self) -> Path:
