@@ -1,5 +1,6 @@
 """What is said between a lane and its model, in no provider's dialect."""
 
+from functools import cached_property
 from typing import Any, Literal
 
 from oplog.audits import Excerpt
@@ -35,8 +36,12 @@ class ToolSpec(Value):
 class Preamble(Value):
     """What precedes the history in every request. Parent and lanes share it, byte for byte."""
 
-    system: str
+    system: Text
     tools: tuple[ToolSpec, ...]
+
+    @cached_property
+    def size_bytes(self) -> int:
+        return len(self.model_dump_json().encode())
 
 
 class Prompt(Value):

@@ -8,7 +8,7 @@ import trio
 
 from lanes.redaction import Redactor, known_secrets
 from lanes.tree import Base
-from oplog import Op, Settings, UserError, ops
+from oplog import Op, Preamble, Settings, UserError, ops
 from oplog.words import listed
 from oplog.writer import Writer, open_log_file
 from orchestrator.extensions import addons
@@ -78,8 +78,8 @@ class Session:
             case ops.Prompted() | ops.Steered() if op.text:
                 return op.model_copy(update={"text": self.redact(op.text)})
             case ops.Started():
-                preamble = op.preamble and op.preamble.model_copy(
-                    update={"system": self.redact(op.preamble.system)}
+                preamble = op.preamble and Preamble(
+                    tools=op.preamble.tools, system=self.redact(op.preamble.system)
                 )
                 return op.model_copy(
                     update={"preamble": preamble, "prompt": op.prompt and self.redact(op.prompt)}

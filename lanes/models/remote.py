@@ -52,6 +52,7 @@ class _RemoteModels:
         self._settings = settings
         self._patience = patience
         self._routes: dict[str, Route] = {}
+        self._latest: dict[str, tuple[Route, Request]] = {}
         self._traffic: dict[tuple[str, str], Traffic] = {}
         self._transport: Transport | None = None
 
@@ -60,6 +61,7 @@ class _RemoteModels:
             route = self._route(request.model)
         except UserError as error:
             return Failure("rejected", f"{error.message} {error.hint}")
+        self._latest[request.lane] = route, request
         traffic = self._traffic_to(route.endpoint)
         errand = traffic.errand()
         while True:
@@ -73,6 +75,8 @@ class _RemoteModels:
             await trio.sleep(errand.wait_s)
 
     async def release(self, lane: str) -> None:
+        if latest := self._latest.pop(lane, None):
+            latest[0].forget(latest[1])
         if self._transport:
             await self._transport.release(lane)
 

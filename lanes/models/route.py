@@ -60,6 +60,9 @@ class Route:
         turn = self._transcripts.length_of(request.history)
         return Letter(fields, body, dialect.assembly(request, turn=turn, output_max=output_max))
 
+    def forget(self, request: Request) -> None:
+        self._transcripts.forget(request.history, request.shared)
+
     def adapt(self, request: Request, refused: Letter, refusal: str) -> bool:
         """Whether the request would now be another. A sibling may have learnt the lesson first."""
         if refuses_reasoning(refusal):

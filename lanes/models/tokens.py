@@ -22,8 +22,7 @@ def tokens_in(preamble: Preamble, history: History) -> int:
     total = known or 0
     for node, message in unseen:
         total = _totals[node] = total + _tokens_of(message)
-    tools = (tool.name + tool.description + orjson.dumps(tool.parameters).decode() for tool in preamble.tools)
-    return total + sum(FRAMING_TOKENS + tokens_of_text(text) for text in (preamble.system, *tools))
+    return total + ceil(preamble.size_bytes / BYTES_PER_TOKEN) + FRAMING_TOKENS * (len(preamble.tools) + 1)
 
 
 def tokens_of_text(text: str) -> int:

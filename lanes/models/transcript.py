@@ -38,6 +38,13 @@ class Transcripts:
         link = self._last_link(history)
         return link.length if link else 0
 
+    def forget(self, history: History, keeping: History | None) -> None:
+        """A lane's history outlives its requests, and their encoding need not."""
+        node: History | None = history
+        while node and node is not keeping:
+            self._links.pop(node, None)
+            node = node.earlier
+
     def drop_reasoning(self, history: History) -> None:
         """From now on `history` goes without its reasoning, as do the beginnings of its continuations."""
         link = None
@@ -57,7 +64,8 @@ class Transcripts:
             message, new_ids = (message, {}) if self._is_own(message) else _adopted(message, place)
         elif isinstance(message, ToolResult) and message.call in new_ids:
             message = message.model_copy(update={"call": new_ids[message.call]})
-        encoded = Encoded(isinstance(message, Reply), self._dialect.encode(message))
+        # Copied, because orjson leaves kilobytes of spare room behind even the shortest result.
+        encoded = Encoded(isinstance(message, Reply), bytes(memoryview(self._dialect.encode(message))))
         return _Link(earlier, encoded, place + 1, new_ids)
 
     def _is_own(self, reply: Reply) -> bool:
