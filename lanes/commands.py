@@ -12,10 +12,6 @@ from oplog import Change, ops
 
 HEAD_CHARACTERS = 4_000
 TAIL_CHARACTERS = 12_000
-OUTCOME_UNKNOWN = (
-    "The command was interrupted. Its changes to the repository's files were rolled back, but it could "
-    "reach outside, so its outcome there is unknown. Check that before running it again."
-)
 SCRATCH_LOST = (
     "What earlier commands installed, built or committed was discarded. The repository's files are intact."
 )

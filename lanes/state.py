@@ -7,6 +7,11 @@ from lanes.tree import Tree
 from oplog import Change, History, Net, Op, Prompt, Reply, ToolCall, ToolResult, Usage, ops
 from oplog.audits import Excerpt
 
+OUTCOME_UNKNOWN = (
+    "The command was interrupted. What it changed in your copy of the files was rolled back, but it could "
+    "reach outside, so its outcome there is unknown. Check that before running it again."
+)
+
 
 def summarised(summary: str) -> History:
     return History().then(Prompt(text=f"Notes on the conversation so far, which they replace:\n\n{summary}"))
@@ -75,7 +80,7 @@ class LaneState:
                 self.seconds += op.seconds
                 self.change(op.changes)
                 self.decision = None
-                if op.status is not None and op.tool != "checkout":
+                if op.status is not None:
                     self.scratch = "kept"
                 self.command_in_doubt = False
                 self._note_progress(hash((call.name, call.arguments, result.text)), changed=bool(op.changes))
@@ -128,15 +133,18 @@ class LaneState:
     def abandon_calls(self) -> None:
         """Providers refuse a call without its result."""
         for call in self.pending:
-            self.history = self.history.then(
-                ToolResult(call=call.id, text="Stopped before it had a result.", error=True)
+            text = OUTCOME_UNKNOWN if self.command_in_doubt else "Stopped before it had a result."
+            self.history, self.command_in_doubt = (
+                self.history.then(ToolResult(call=call.id, text=text, error=True)),
+                False,
             )
         self.pending, self.decision = (), None
 
     def reopen(self) -> None:
         """Begin a new stint, with the limits counted afresh."""
         self.ending, self.turns, self.idle_turns, self.seconds = None, 0, 0, 0
-        self.command_in_doubt = False
+        # A call that is still open keeps its doubt, so that the model hears of it.
+        self.command_in_doubt &= bool(self.pending)
         self.seen.clear()
         self.lose_scratch()
 

@@ -1,6 +1,5 @@
 """What is said between a lane and its model, in no provider's dialect."""
 
-from functools import cached_property
 from typing import Any, Literal
 
 from oplog.audits import Excerpt
@@ -38,10 +37,6 @@ class Preamble(Value):
 
     system: Text
     tools: tuple[ToolSpec, ...]
-
-    @cached_property
-    def size_bytes(self) -> int:
-        return len(self.model_dump_json().encode())
 
 
 class Prompt(Value):

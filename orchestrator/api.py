@@ -113,7 +113,7 @@ class Pi:
         plan: Path | str | None = None,
     ) -> Result:
         """Examine every file with read-only lanes. The result's `audit` has the findings and the coverage."""
-        from orchestrator.audit import deliver, prepare
+        from orchestrator.audit import deliver, prepare, scope
 
         def logged(path: Path | str | None) -> str | None:
             return None if path is None else self.project.logged_name(path)
@@ -134,16 +134,13 @@ class Pi:
             shard_tokens=shard_tokens,
             delivery=delivery,
         )
-        trusted = jobs.Revision(self.project, since) if since else None
+        trusted = scope.reader_at(self.project, since) if since else None
         settings = config.load(
-            self.project.repository.root,
-            self._overrides,
-            self._observer.on_notice,
-            trusted.read if trusted else None,
+            self.project.repository.root, self._overrides, self._observer.on_notice, trusted
         )
         audit = partial(prepare.prepare, self.project, request, settings)
         return await self._do(
-            jobs.Order(job="audit", goal=question, settings=settings, audit=audit, trusted=trusted)
+            jobs.Order(job="audit", goal=question, settings=settings, audit=audit, read_trusted=trusted)
         )
 
     async def replay(self, op: str | None = None) -> Result:

@@ -93,7 +93,7 @@ async def _move(
         if undo and not reverts and not writes and any(steps):
             raise UserError(
                 "Your files do not hold that change, so there is nothing to take back.",
-                hint="Are you on its branch?",
+                hint="Switch to its branch, or name another session with --session.",
             )
         # The user's own versions may be in a commit that nothing pins, and an undo will need them.
         theirs = {each.before.oid for each in writes if each.before} - {

@@ -55,6 +55,13 @@ def cap_of(settings: Settings) -> Amount:
     return Amount(DEFAULT_USD, math.inf, DEFAULT_UNPRICED_TOKENS)
 
 
+def require_model(settings: Settings) -> None:
+    if not settings.model:
+        raise UserError("No model is chosen.", hint="Pass --model PROVIDER/NAME, or set PI_MODEL.")
+    for model in filter(None, (settings.model, settings.lane_model, settings.fallback_model)):
+        check_affordable(model, settings)
+
+
 def check_affordable(model: str, settings: Settings) -> None:
     """Raise `UserError` unless the model can be reached, and what it costs can be held to the cap."""
     check_model(model, settings)

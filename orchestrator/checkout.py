@@ -9,9 +9,10 @@ from pathlib import Path
 
 import trio
 
-from lanes.commands import OUTCOME_UNKNOWN, bounded
+from lanes.commands import bounded
+from lanes.merge.trees import merge_into
 from lanes.runtime import Runtime
-from lanes.state import LaneState
+from lanes.state import OUTCOME_UNKNOWN, LaneState
 from lanes.tools import Outcome, Refusal, Tool
 from lanes.tools.bash import Bash
 from lanes.tools.tool import Signature
@@ -35,26 +36,21 @@ def checkout_tool(session: Session) -> Tool[Bash]:
         if runtime.settings.mode == "read-only" or "\0" in arguments.command:
             raise Refusal("That command cannot run in the user's checkout.")
         # In every mode: nothing confines it, and nothing can take it back.
-        if not await session.observer.confirm(
-            f"Run this in your real checkout, unconfined:\n{arguments.command}"
-        ):
+        if not await session.confirm(f"Run this in your real checkout, unconfined:\n{arguments.command}"):
             raise Refusal("The user declined the command.")
+        before = await apply.working_tree(session, ())
         session.record(ops.Began(lane=lane.id))
         await session.sync()
         began, timeout_s = trio.current_time(), arguments.timeout or runtime.settings.command_timeout_s
         output, status = await _execute(session.project.repository.root, arguments.command, timeout_s)
-        changes = (await apply.working_tree(session, ())).changes_since(lane.tree)
-        # The snapshot knows nothing of ignored files, so it cannot say that one has gone.
-        kept = tuple(
-            each
-            for each in changes
-            if each.after or not os.path.lexists(session.project.repository.root / each.path)
-        )
-        await session.contents.keep(*(session.contents.read(each.after.oid) for each in kept if each.after))
+        # Its own changes only: the lane may hold work that the checkout does not have yet.
+        made = (await apply.working_tree(session, ())).changes_since(before)
+        changes = (await merge_into(lane.tree, made, session.contents)).changes
+        await session.contents.keep(*(session.contents.read(each.after.oid) for each in made if each.after))
         text = await bounded(runtime, runtime.redact(output.decode(errors="replace")))
         return Outcome(
             f"{text}\n[{prompts.exit_status(status)}]".lstrip(),
-            kept,
+            changes,
             status != 0,
             status,
             round(trio.current_time() - began, 3),

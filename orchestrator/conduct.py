@@ -13,11 +13,11 @@ from lanes.workspace import Workspace, open_workspace
 from oplog import PiError, Plan, Settings, StorageError, UserError, ops
 from oplog.words import listed
 from orchestrator import apply, config, control, plan_files, settle
+from orchestrator.budget import require_model
 from orchestrator.compaction import Compactor
 from orchestrator.engine import run_job
 from orchestrator.equipment import equip
 from orchestrator.gate import Gate, Pause
-from orchestrator.jobs import require_model
 from orchestrator.session import Session
 from orchestrator.state import Lane
 
@@ -180,7 +180,8 @@ async def _deliver(session: Session) -> ops.Finished:
     if session.log.succeeded() and job.started.job == "plan":
         await session.sync()
         return ops.Finished(lane=parent.id, wrote=plan_files.write(session.log))
-    if session.log.succeeded() and job.settings.apply:
+    # What the user has taken back comes again only at their word.
+    if session.log.succeeded() and job.applies_itself and not job.undone:
         changes = session.state.job.undelivered()
         action = f"The result is ready to apply, to {listed([change.path for change in changes])}."
         if (

@@ -68,7 +68,7 @@ def _check(record: Record, lane: Lane, text: str | None) -> None:
         )
     if text is not None and not text.strip():
         raise UserError("There is nothing to say.", hint="Give the text in quotes.")
-    if text and (lane.spec.run or (lane.host is None and not record.state.job.has_planner)):
+    if text and not record.state.job.has_model(lane):
         raise UserError(
             f"Lane {lane.name} has no model to steer.", hint="`pi lanes stop` ends a lane's command."
         )

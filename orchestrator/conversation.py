@@ -10,6 +10,7 @@ import trio
 from oplog import Change, Op, UserError, ops
 from oplog.words import listed
 from orchestrator import apply, config, jobs, prompts
+from orchestrator.budget import require_model
 from orchestrator.conduct import compact, conduct
 from orchestrator.observer import Observer
 from orchestrator.record import Project, Record
@@ -48,7 +49,12 @@ class Conversation:
     async def undo_last(self) -> tuple[Change, ...]:
         """Take back the newest change to the user's files that stands. Returns what was written."""
         async with self._opened() as session:
-            standing = [applied for job in session.state.jobs for applied in job.applies if not applied.undo]
+            standing = [
+                applied
+                for job in session.state.jobs
+                for applied in job.applies
+                if applied.writes and not applied.undo
+            ]
             if not standing:
                 raise UserError(
                     "There is nothing to undo.", hint="No change of this conversation is in your files."
@@ -89,13 +95,13 @@ class Conversation:
         return writes
 
     async def compact(self) -> None:
-        jobs.require_model(self.settings)
+        require_model(self.settings)
         async with self._opened() as session:
             await compact(session, self.settings)
 
     def use_model(self, name: str) -> None:
         settings = config.amend(self.settings, {"model": name.strip()})
-        jobs.require_model(settings)
+        require_model(settings)
         self.settings = settings
 
     def new(self) -> None:

@@ -8,7 +8,7 @@ from lanes.git.repository import Repository
 from lanes.workspace import Description, describe, sweep
 from oplog import UserError
 from orchestrator import config, typescript_pi
-from orchestrator.jobs import require_model
+from orchestrator.budget import require_model
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 import trio
 
 from lanes import agent
-from lanes.commands import OUTCOME_UNKNOWN, run_command
+from lanes.commands import run_command
 from lanes.models import Model, check_model
 from lanes.runtime import Runtime
-from lanes.state import LaneState
+from lanes.state import OUTCOME_UNKNOWN, LaneState
 from lanes.tools import Outcome, Refusal, Tool
 from lanes.workspace import Command, Workspace
 from oplog import LaneSpec, Plan, UserError, ops
@@ -26,7 +26,7 @@ from orchestrator.equipment import equip
 from orchestrator.estimate import estimate
 from orchestrator.gate import Gate, Pause
 from orchestrator.session import Session
-from orchestrator.state import Lane
+from orchestrator.state import Lane, Round
 from orchestrator.views import digest
 
 REPAIRS_MAX = 2
@@ -66,6 +66,8 @@ class _Engine:
         self._checks = Checks(session, self._runtime, nursery)
 
     async def work_as_parent(self, parent: Lane) -> ops.Ended:
+        if self._job.started.changes:
+            await self._runtime.supervisor.changed()
         if parent.round is None:
             self._checks.begin_baseline()
         while True:
@@ -171,7 +173,16 @@ class _Engine:
         await RoundRunner(self._session, self._runtime, host, self._slots, self._work_as_lane).run()
         checked = await self._checks.combined(host)
         blame = self._checks.blame(host, checked) if checked and checked.status != 0 else ""
-        return digest.of_round(list(round.lanes.values()), checked, blame)
+        return digest.of_round([*round.lanes.values(), *self._left_open_below(round)], checked, blame)
+
+    def _left_open_below(self, round: Round) -> list[Lane]:
+        """A lane can merge although lanes of its own did not."""
+        hosts, found = set(round.lanes.values()), []
+        for lane in self._job.lanes.values():
+            if lane.host in hosts:
+                hosts.add(lane)
+                found += [] if lane.succeeded else [lane]
+        return found
 
     async def _fanout(self, _: Runtime, caller: LaneState, arguments: Fanout) -> Outcome | ops.Ended:
         host = self._state.lanes[caller.id]

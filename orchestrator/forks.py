@@ -6,7 +6,7 @@ from typing import Any
 
 from oplog import CorruptLog, Op, UserError, ops
 from orchestrator import config
-from orchestrator.jobs import require_model
+from orchestrator.budget import require_model
 from orchestrator.observer import Observer
 from orchestrator.record import Project, Record
 from orchestrator.session import Session, open_session
@@ -40,9 +40,14 @@ def begin(
     for op in project.store.with_origins(logged[:through]):
         record.fold(op)
     job, lane = record.state.job, record.state.lanes[target.lane]
-    if say is not None and (lane.spec.run or (lane.host is None and not job.has_planner)):
+    if say is not None and not job.has_model(lane):
         raise UserError(
             f"Lane {lane.name} has no model to say that to.", hint="Choose an op of a lane that has one."
+        )
+    if say is not None and lane.ending:
+        hint = "Fork from an op of the session that this one was forked from."
+        raise UserError(
+            f"Lane {lane.name} had ended before this session began, so it would not hear that.", hint=hint
         )
     settings = config.resumed(job.settings, overrides)
     if job.needs_model and settings.model:
@@ -92,7 +97,9 @@ def _unaffected(record: Record, forked: Lane, later: list[Op]) -> dict[str, int]
     if forked.host is None or forked.host.round is None:
         return {}
     lanes, further = forked.host.round.lanes, {}
-    going = {lane.id: lane for lane in lanes.values() if lane is not forked and lane.ending is None}
+    going = {
+        lane.id: lane for lane in lanes.values() if lane is not forked and not (lane.ending or lane.round)
+    }
     for op in later:
         if op.lane == forked.host.id and not op.aside:
             break

@@ -54,8 +54,10 @@ def _reason_to_keep(record: Record, since: datetime, unapplied: bool) -> str | N
     state = record.state
     if state.applying:
         return "it was cut off while applying"
+    taken_over = [later.started.goes_on or bool(later.started.changes) for later in state.jobs[1:]]
+    left_behind = [job for job, taken in zip(state.jobs, [*taken_over, False], strict=True) if not taken]
     unmerged = any(lane.work.paths() for lane in state.lanes.values() if lane.host)
-    if not unapplied and (unmerged or any(job.undelivered() for job in state.jobs)):
+    if not unapplied and (unmerged or any(job.undelivered() for job in left_behind)):
         return "it has work that was not applied"
     if not unapplied and record.status != "done":
         return "it is unfinished"

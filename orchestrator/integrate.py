@@ -7,6 +7,7 @@ from lanes.contents import Contents
 from lanes.merge.lines import count_markers
 from lanes.merge.trees import Clash, merge_into
 from lanes.runtime import Runtime
+from lanes.tools.text import TextView
 from lanes.tree import Tree
 from oplog import Change, Conflict, LaneSpec, ops
 from orchestrator import prompts
@@ -53,7 +54,7 @@ async def fork(runtime: Runtime, lane: Lane, start: Start) -> ops.Forked:
     carried = Climb(start.tree, (), []) if lane.spec.run else await climb(runtime, lane, start.tree)
     clashes = list(carried.open)
     said = (
-        [prompts.conflicts(_shown(clashes), _rivals(lane, [clash.conflict for clash in clashes]))]
+        [prompts.conflicts(_shown(runtime, clashes), _rivals(lane, [clash.conflict for clash in clashes]))]
         if clashes
         else []
     )
@@ -102,7 +103,7 @@ async def land(runtime: Runtime, lane: Lane, doubts: Doubts) -> ops.Merged | ops
         return ops.Forked(lane=lane.id, moved=True, conflicts=conflicts)
     shown = [
         *((each, prompts.STILL_MARKED) for each in unsettled),
-        *_shown(clashes),
+        *_shown(runtime, clashes),
         *((each, "") for each in stale),
     ]
     await _mark(runtime, reached)
@@ -156,9 +157,15 @@ async def _mark(runtime: Runtime, reached: Climb) -> None:
         await reached.settle(clash, None, {clash.path: clash.marked()}, runtime)
 
 
-def _shown(clashes: Sequence[Clash]) -> list[tuple[Conflict, str]]:
+def _shown(runtime: Runtime, clashes: Sequence[Clash]) -> list[tuple[Conflict, str]]:
+    """Redacted whole: an excerpt may lack the line that gives a key away."""
     return [
-        (clash.conflict, prompts.excerpt(clash.marked().content) if clash.is_text else prompts.NOT_MARKED)
+        (
+            clash.conflict,
+            prompts.excerpt(runtime.redact(TextView(clash.marked().content).text))
+            if clash.is_text
+            else prompts.NOT_MARKED,
+        )
         for clash in clashes
     ]
 

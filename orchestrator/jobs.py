@@ -11,7 +11,7 @@ import trio
 
 from lanes.contents import Contents
 from lanes.disk import FILE_BYTES_MAX
-from lanes.git.snapshot import Scan, list_commit, scan
+from lanes.git.snapshot import Scan, scan
 from lanes.globs import Globs
 from lanes.instructions import instructions, read_through_link
 from lanes.merge.trees import merge_into
@@ -21,7 +21,7 @@ from lanes.tools import BASIC_TOOLS
 from lanes.tools.bash import BASH
 from lanes.tools.files import READ
 from lanes.tools.tool import Signature
-from lanes.tree import Base, Tree
+from lanes.tree import Tree
 from lanes.workspace import describe
 from oplog import Change, Plan, Preamble, Sandbox, Settings, UserError, ops
 from oplog.audits import Audit
@@ -30,7 +30,7 @@ from oplog.words import counted, listed
 from orchestrator import plan_files, prompts, worktree
 from orchestrator.audit import prompts as audit_prompts
 from orchestrator.audit.tools import REPORT, VERDICT
-from orchestrator.budget import check_affordable
+from orchestrator.budget import require_model
 from orchestrator.checkout import CHECKOUT
 from orchestrator.delegation import FANOUT, INSPECT, validate
 from orchestrator.extensions import addons
@@ -39,18 +39,6 @@ from orchestrator.observer import Observer
 from orchestrator.plan import repo_map
 from orchestrator.record import Project, Record
 from orchestrator.session import Session, open_session
-
-
-class Revision:
-    """The project's files as of a commit."""
-
-    def __init__(self, project: Project, revision: str) -> None:
-        commit = project.repository.resolve(revision)
-        self._tree = Tree(Base(lambda: list_commit(project.repository, commit)))
-        self._contents = Contents(project.repository.objects_dir, project.store.blobs)
-
-    def read(self, path: str) -> bytes | None:
-        return read_through_link(self._tree, self._contents, path)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +51,7 @@ class Order:
     plan: Callable[[Tree, Contents], Plan] | None = None
     """Divides the work, in place of the parent's model."""
     audit: Callable[[Preamble, Scan, Contents], tuple[Audit, Plan | None]] | None = None
-    trusted: "Revision | None" = None
+    read_trusted: Callable[[str], bytes | None] | None = None
     """Where the project's instructions come from, if not from its files as they are."""
     globs: Sequence[str] = ()
     """The files that `plan` is to divide."""
@@ -124,7 +112,7 @@ def _check(project: Project, order: Order) -> None:
 def _prepare(project: Project, order: Order, found: Scan, added: Addons, skills_told: str) -> dict[str, Any]:
     """The fields of the job's first op that follow from its snapshot."""
     contents, tree = Contents(project.repository.objects_dir, project.store.blobs), Tree(found.base)
-    read = order.trusted.read if order.trusted else partial(read_through_link, tree, contents)
+    read = order.read_trusted or partial(read_through_link, tree, contents)
     told = instructions(project.repository.root, project.repository.prefix, read)
     preamble = preamble_for(order.job, told + skills_told, [tool.signature for tool in added.tools])
     audit, plan = (
@@ -168,8 +156,7 @@ async def _after_earlier_jobs(
     # A conversation has no lanes to go on with, and no check: it takes over only files, and only those confirmed.
     goes_on = outstanding and order.carry and order.job != "chat"
     changes = await _carried(session, found) if outstanding and order.carry else ()
-    asks = order.job == "chat" and order.settings.mode == "confirm"
-    if changes and asks and not await session.observer.confirm_changes(session.log, changes):
+    if changes and order.job == "chat" and not await session.observer.confirm_changes(session.log, changes):
         changes = ()
     if outstanding and not goes_on:
         rest = "other " * bool(changes)
@@ -181,13 +168,6 @@ async def _after_earlier_jobs(
         "goes_on": goes_on,
         "changes": changes,
     }
-
-
-def require_model(settings: Settings) -> None:
-    if not settings.model:
-        raise UserError("No model is chosen.", hint="Pass --model PROVIDER/NAME, or set PI_MODEL.")
-    for model in filter(None, (settings.model, settings.lane_model, settings.fallback_model)):
-        check_affordable(model, settings)
 
 
 async def _look(project: Project, order: Order, observer: Observer) -> Scan:

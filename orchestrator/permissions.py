@@ -1,7 +1,5 @@
 """What needs the user's say-so. It follows from the mode and the sandbox, never from reading a command."""
 
-import trio
-
 from lanes.globs import Globs
 from lanes.state import LaneState
 from oplog import UserError
@@ -11,7 +9,6 @@ from orchestrator.session import Session
 class Permissions:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._one_question = trio.Lock()
         job = session.state.job
         self._protected = Globs(job.settings.protect)
         written = job.started.plan
@@ -51,10 +48,9 @@ class Permissions:
         if settings.mode == "read-only" or job.started.audit:
             raise UserError("A read-only job runs no command outside the sandbox.", hint="Drop --no-sandbox.")
         name = self._session.state.lanes[lane].name
-        async with self._one_question:
-            if not await self._session.observer.confirm(
-                f"{name} wants to run{'' if confined else ', unconfined'}:\n{command}"
-            ):
-                raise UserError(
-                    "The command was not confirmed.", hint="--mode auto runs commands without asking."
-                )
+        if not await self._session.confirm(
+            f"{name} wants to run{'' if confined else ', unconfined'}:\n{command}"
+        ):
+            raise UserError(
+                "The command was not confirmed.", hint="--mode auto runs commands without asking."
+            )

@@ -118,10 +118,6 @@ def conflicts(shown: Sequence[tuple[Conflict, str]], rivals: Sequence[LaneSpec])
     return "\n\n".join(part for part in parts if part)
 
 
-def excerpt(marked: bytes) -> str:
+def excerpt(marked: str) -> str:
     """The conflicts in a file."""
-    return "\n".join(
-        re.findall(
-            r"^<{7} ours.*?^>{7} theirs[^\n]*", marked.decode(errors="replace"), re.MULTILINE | re.DOTALL
-        )
-    )
+    return "\n".join(re.findall(r"^<{7} ours.*?^>{7} theirs[^\n]*", marked, re.MULTILINE | re.DOTALL))

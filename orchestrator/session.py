@@ -29,6 +29,7 @@ class Session:
         self.redact = Redactor()
         self.addons = addons.Addons()
         self._writer = writer
+        self._one_question = trio.Lock()
         self._stoppable: dict[str, trio.CancelScope] = {}
 
     def record(self, op: Op) -> None:
@@ -65,6 +66,11 @@ class Session:
             message = f"The session ran with extensions that are not in force now: {listed(lacking)}."
             raise UserError(message, hint="Put them back, or run `pi trust` if they are the project's.")
 
+    async def confirm(self, action: str) -> bool:
+        """One question at a time, however many lanes have one."""
+        async with self._one_question:
+            return await self.observer.confirm(action)
+
     async def sync(self) -> None:
         await self._writer.sync()
 
@@ -82,7 +88,11 @@ class Session:
                     tools=op.preamble.tools, system=self.redact(op.preamble.system)
                 )
                 return op.model_copy(
-                    update={"preamble": preamble, "prompt": op.prompt and self.redact(op.prompt)}
+                    update={
+                        "goal": self.redact(op.goal),
+                        "preamble": preamble,
+                        "prompt": op.prompt and self.redact(op.prompt),
+                    }
                 )
             case ops.Forked() if op.prompt:
                 return op.model_copy(update={"prompt": self.redact(op.prompt)})

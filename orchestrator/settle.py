@@ -19,7 +19,7 @@ How = Literal["ours", "theirs"] | Editor
 async def by_host(runtime: Runtime, host: Lane) -> None:
     """A host that has itself rewritten every place of a lane's conflict has settled it. The rest of the lane lands."""
     for lane in _conflicted(host):
-        if not lane.part.hosts_edits or lane.part.conflicted_with is None:
+        if not (lane.part.hosts_edits and lane.part.conflicted_with):
             continue
         before = {
             place
@@ -60,7 +60,9 @@ async def by_user(runtime: Runtime, lane: Lane, how: How) -> None:
 
 
 def _conflicted(host: Lane) -> list[Lane]:
-    return [lane for lane in host.children.values() if lane.status == "conflicted"]
+    return [
+        lane for lane in host.children.values() if lane.status == "conflicted" and lane.part.conflicted_with
+    ]
 
 
 def _places(clash: Clash) -> set[tuple[str, bytes]]:

@@ -38,6 +38,8 @@ class Skimmed(Record):
                 # A job's start or a resumption bears on every lane.
                 for lane in list(held) if isinstance(op, ops.Started | ops.Resumed) else [op.lane.encode()]:
                     self._fold_turns(held.pop(lane, []), op)
+                if isinstance(op, ops.Merged) and (host := self.state.lanes[op.lane].host):
+                    self._fold_turns(held.pop(host.id.encode(), []), None)
                 for each in self.project.store.with_origins([op]):
                     self.fold(each)
             for lines in held.values():

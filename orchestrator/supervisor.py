@@ -1,7 +1,5 @@
 """What stands around every tool call: extensions' hooks before it and, in a conversation, the user after it."""
 
-import trio
-
 from lanes.state import LaneState
 from lanes.tools import Refusal
 from oplog import Change, ToolCall
@@ -13,13 +11,14 @@ class Supervisor:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._job = session.state.job
-        self._one_question = trio.Lock()
 
     async def admit(self, lane: LaneState, call: ToolCall) -> ToolCall:
         """A decision is logged, so a replay asks neither the hooks nor the user again."""
         if lane.decision is None and self._session.addons.hooks:
             name = self._session.state.lanes[lane.id].name
-            self._session.record(await self._session.addons.decide(lane.id, name, call, self._confirm))
+            self._session.record(
+                await self._session.addons.decide(lane.id, name, call, self._session.confirm)
+            )
         if lane.decision and lane.decision.blocked:
             raise Refusal(lane.decision.blocked)
         changed = lane.decision.arguments if lane.decision else None
@@ -31,12 +30,8 @@ class Supervisor:
             raise Refusal("The user declined this change, so it was not made.")
 
     async def changed(self) -> None:
-        if self._job.is_live and self._job.settings.apply:
+        if self._job.is_live and self._job.applies_itself:
             try:
                 await apply.deliver(self._session)
             except apply.ApplyRefused as refusal:
                 self._session.observer.on_notice(f"{refusal.message} {refusal.hint}")
-
-    async def _confirm(self, question: str) -> bool:
-        async with self._one_question:
-            return await self._session.observer.confirm(question)

@@ -132,7 +132,8 @@ def _permissions(old: int, *, executable: bool) -> int:
 
 
 def _edited_since(root: Path, change: Change) -> bool:
-    if change.before is None:
-        return False
     file = read_file(root, change.path)
+    if change.before is None:
+        # By its exact name: where case is ignored, a file that is being renamed answers to the new one too.
+        return file is not None and (root / change.path).name in os.listdir((root / change.path).parent)
     return file is None or content_id(file.content) != change.before.oid

@@ -14,6 +14,7 @@ FRAMING_TOKENS = 6
 """Around each message, call and tool."""
 
 _totals = WeakKeyDictionary[History, int]()
+_latest: list[tuple[Preamble, int]] = []
 
 
 def tokens_in(preamble: Preamble, history: History) -> int:
@@ -22,7 +23,19 @@ def tokens_in(preamble: Preamble, history: History) -> int:
     total = known or 0
     for node, message in unseen:
         total = _totals[node] = total + _tokens_of(message)
-    return total + ceil(preamble.size_bytes / BYTES_PER_TOKEN) + FRAMING_TOKENS * (len(preamble.tools) + 1)
+    return total + _tokens_of_preamble(preamble)
+
+
+def _tokens_of_preamble(preamble: Preamble) -> int:
+    """Every request of a job has the same one, so the latest is remembered."""
+    if not _latest or _latest[0][0] is not preamble:
+        tools = (
+            tool.name + tool.description + orjson.dumps(tool.parameters).decode() for tool in preamble.tools
+        )
+        _latest[:] = [
+            (preamble, sum(FRAMING_TOKENS + tokens_of_text(text) for text in (preamble.system, *tools)))
+        ]
+    return _latest[0][1]
 
 
 def tokens_of_text(text: str) -> int:

@@ -2,9 +2,9 @@
 
 from pydantic import Field, PositiveFloat
 
-from lanes.commands import OUTCOME_UNKNOWN, run_command
+from lanes.commands import run_command
 from lanes.runtime import Runtime
-from lanes.state import LaneState
+from lanes.state import OUTCOME_UNKNOWN, LaneState
 from lanes.tools.tool import Arguments, Outcome, Refusal, Signature, Tool
 from lanes.workspace import Command
 from oplog.words import listed

@@ -5,13 +5,17 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from lanes.contents import Contents
 from lanes.git.repository import Repository, git
 from lanes.git.snapshot import Scan, list_commit
-from lanes.tree import Base, is_binary, parents
+from lanes.instructions import read_through_link
+from lanes.tree import Base, Tree, is_binary, parents
 from oplog import UserError
+from orchestrator.record import Project
 
 IGNORED_LISTED_MAX = 100
 """A larger ignored directory stands in the report as one path."""
@@ -51,6 +55,13 @@ class Since:
         )
         new = (found.base.files.keys() | set(found.hidden)) - list_commit(repository, fork_point).keys()
         return cls(commit, Base(lambda: list_commit(repository, commit)), frozenset({*differing, *new}))
+
+
+def reader_at(project: Project, revision: str) -> Callable[[str], bytes | None]:
+    """Reads the project's files as of `revision`."""
+    repository = project.repository
+    tree = Tree(Base(partial(list_commit, repository, repository.resolve(revision))))
+    return partial(read_through_link, tree, Contents(repository.objects_dir, project.store.blobs))
 
 
 class SkipRules:

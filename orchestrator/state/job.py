@@ -44,6 +44,10 @@ class Job:
         return self.started.prompt is not None
 
     @property
+    def applies_itself(self) -> bool:
+        return self.settings.apply and self.settings.mode != "read-only"
+
+    @property
     def is_live(self) -> bool:
         """Whether each tool's changes go to the user's files at once."""
         return self.started.job == "chat"
@@ -57,7 +61,10 @@ class Job:
     def is_outstanding(self) -> bool:
         """It has work that the user has neither taken nor turned down."""
         open_lanes = not self.applies and not all(lane.succeeded for lane in self.lanes.values())
-        return not self.undone and (open_lanes or bool(self.undelivered()))
+        return not (self.undone or self.started.audit) and (open_lanes or bool(self.undelivered()))
+
+    def has_model(self, lane: Lane) -> bool:
+        return not lane.spec.run if lane.host else self.has_planner and not self.started.steps
 
     def undelivered(self) -> tuple[Change, ...]:
         """What the parent's tree holds that the user's does not."""

@@ -82,11 +82,14 @@ class SessionState:
                     lane.spec = lane.spec.model_copy(update={"model": None})
                 lane.inbox += (op.say,) if op.say else ()
                 self._resume(op.settings)
+                # They are the origin's to undo.
+                for each in self.jobs:
+                    each.applies = []
 
     def _start(self, op: ops.Started) -> None:
         self.job = Job(op, self._open_base(op.base), op.settings)
         if op.goes_on:
-            self._carry_over(self.jobs[-1], op)
+            self._carry_over(self.jobs[-1])
         self.jobs.append(self.job)
         tree, spec = Tree(self.job.base), LaneSpec(name=PARENT, task=op.goal)
         parent = self.parent = self.lanes.setdefault(
@@ -94,10 +97,16 @@ class SessionState:
         )
         parent.spec, parent.start, parent.tree, parent.work = spec, tree, tree, self.job.work
         parent.round, parent.merges, parent.answer, parent.status = None, [], "", "running"
-        parent.reopen()
         parent.abandon_calls()
-        if op.preamble:
-            self.preamble, parent.history = op.preamble, parent.history.without_reasoning()
+        parent.reopen()
+        self._forget_failed_checks()
+        for lane in self.lanes.values():
+            if op.preamble:
+                lane.history, lane.inherited = lane.history.without_reasoning(), None
+            if lane.id not in self.job.lanes:
+                # Set aside: nothing that this job does to its files may land it.
+                lane.part.conflicted_with = None
+        self.preamble = op.preamble or self.preamble
         parent.assignment = op.prompt or ""
         if op.changes:
             parent.change(op.changes)
@@ -105,10 +114,12 @@ class SessionState:
         if op.prompt:
             parent.say(op.prompt)
         if op.plan:
-            parent.children = {}
+            parent.children = {
+                name: lane for name, lane in parent.children.items() if lane.id in self.job.lanes
+            }
             self._open_round(parent, op, op.plan, "plan")
 
-    def _carry_over(self, earlier: Job, op: ops.Started) -> None:
+    def _carry_over(self, earlier: Job) -> None:
         """Work that was not delivered comes with what stood in its way: its check, and its open lanes."""
         self.job.planned_check = earlier.check
         self.job.lanes = {lane.id: lane for lane in earlier.lanes.values() if not lane.succeeded}
@@ -118,8 +129,6 @@ class SessionState:
                     lane=lane.id, reason="stopped", detail="A new job began before it had merged."
                 )
                 lane.status = "stopped"
-            if op.preamble:
-                lane.history, lane.inherited = lane.history.without_reasoning(), None
 
     def _open_round(self, host: Lane, op: Op, plan: Plan, cause: ops.RoundCause) -> None:
         # From before the reply that called `fanout`, so that what lanes inherit does not grow with their number.
@@ -164,24 +173,25 @@ class SessionState:
     def _adopt_orphans(self) -> None:
         """Where a lane has merged without some of its own lanes, only the parent is left to take them."""
         for lane in self.job.lanes.values():
-            if (
-                not lane.succeeded
-                and lane.host
-                and lane.host.succeeded
-                and lane.name not in self.parent.children
-            ):
+            if not lane.succeeded and lane.host and lane.host.succeeded:
                 del lane.host.children[lane.name]
+                if lane.name in self.parent.children:
+                    lane.spec = lane.spec.model_copy(update={"name": f"{lane.host.name}.{lane.name}"})
                 lane.host, lane.depth, self.parent.children[lane.name] = self.parent, 1, lane
 
     def _resume(self, settings: Settings) -> None:
         if self.needs_recheck(settings):
-            self.parent.checks = {key: each for key, each in self.parent.checks.items() if each.status == 0}
+            self._forget_failed_checks()
             self._reopen_if_ended()
         elif self.parent.cut_short and self.job.finished:
             self._reopen_if_ended()
         self.job.paused, self.job.settings = None, settings
         for lane in self.lanes.values():
             lane.lose_scratch()
+
+    def _forget_failed_checks(self) -> None:
+        """What made one fail may lie outside the tree, and have been mended."""
+        self.parent.checks = {key: each for key, each in self.parent.checks.items() if each.status == 0}
 
     def _reopen_if_ended(self) -> None:
         if self.parent.ending:
