@@ -57,8 +57,8 @@ class Audit(Value):
     reused: tuple[OsText, ...] = ()
     findings: tuple[Finding, ...] = ()
     """Those that need no lane: reused ones, and tracked secret files."""
-    known: tuple[str, ...] = ()
-    """The baseline's fingerprints."""
+    known: dict[str, Severity] = Field(default_factory=dict)
+    """The baseline's findings, by fingerprint."""
     cache_name: str
     """Derived from the question, the model and the prompt."""
     keys: str

@@ -118,13 +118,10 @@ class Pi:
         def logged(path: Path | str | None) -> str | None:
             return None if path is None else self.project.logged_name(path)
 
-        if output:
-            deliver.check_writable(self.project.locate(output))
-        if plan:
-            plan_files.check_free(self.project, self.project.locate(plan))
         delivery = Delivery(
             format=format, output=logged(output), fail_on=fail_on, cache=logged(cache), plan=logged(plan)
         )
+        deliver.check(self.project, delivery, logged(baseline))
         request = prepare.Request(
             question=question,
             paths=paths,

@@ -53,6 +53,13 @@ def save(project: Project, name: str, plan: PlanFile) -> str:
     return content_id(content)
 
 
+def withdraw(project: Project, name: str) -> None:
+    """Remove an earlier plan, which would pass for the new one. One that the user has edited stays."""
+    if (path := project.repository.root / name).is_file() and _is_as_written(project, path):
+        with writing_to(path):
+            path.unlink()
+
+
 def left_out(project: Project, path: Path | None, *, writing: bool) -> set[str]:
     """The plans from `pi plan` that must not become part of the base."""
     root = project.repository.root

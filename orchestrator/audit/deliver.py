@@ -1,20 +1,48 @@
 """What an audit leaves behind: its report, its cache and its plan."""
 
-from pathlib import Path
+import os
 
 from oplog import UserError
+from oplog.audits import Delivery
 from oplog.disk import writing_to
 from orchestrator import plan_files
 from orchestrator.audit import reports
 from orchestrator.audit.outcome import AuditResult
 from orchestrator.audit.review import remember
 from orchestrator.plan import PlanFile
-from orchestrator.record import Record
+from orchestrator.record import Project, Record
 
 
-def check_writable(path: Path) -> None:
+def check(project: Project, delivery: Delivery, baseline: str | None) -> None:
+    """Before any money is spent."""
+    root = project.repository.root
+    if delivery.output:
+        _check_output(project, delivery.output, baseline)
+    if delivery.plan:
+        plan_files.check_free(project, root / delivery.plan)
+    if delivery.cache and (root / delivery.cache).is_file():
+        raise UserError(f"The cache {project.shown(delivery.cache)} is a file.", hint="Name a directory.")
+
+
+def _check_output(project: Project, name: str, baseline: str | None) -> None:
+    repository = project.repository
+    path, inside = repository.root / name, not os.path.isabs(name)
     if path.is_dir() or not path.parent.is_dir():
-        raise UserError(f"Cannot write the report to {path}.", hint="Name a file in a directory that exists.")
+        fault = "it is no file in a directory that exists"
+    elif name == baseline:
+        fault = "it is the baseline, whose findings the report leaves out"
+    elif inside and path.is_symlink():
+        fault = "it is a symbolic link"
+    elif (
+        inside
+        and path.is_file()
+        and repository.records("--literal-pathspecs", "ls-files", "-z", "--", name)
+        and not reports.may_be_replaced(path.read_bytes())
+    ):
+        fault = "git tracks it, and it is not an earlier report"
+    else:
+        return
+    raise UserError(f"Cannot write the report to {project.shown(name)}: {fault}.", hint="Name another file.")
 
 
 def write_report(record: Record) -> None:
@@ -35,7 +63,10 @@ def write_plan(record: Record) -> str | None:
     job = record.state.job
     assert job.started.audit
     name = job.started.audit.delivery.plan
-    if not (name and (plan := reports.fix_plan(AuditResult.of(job)))):
+    if not name:
+        return None
+    if not (plan := reports.fix_plan(AuditResult.of(job))):
+        plan_files.withdraw(record.project, name)
         return None
     return plan_files.save(
         record.project, name, PlanFile(title=f"Fix: {job.started.goal}", plan=plan, session=None)

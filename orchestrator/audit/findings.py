@@ -1,7 +1,7 @@
 """Anchoring a finding in its file, and folding those that are one."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from hashlib import sha256
 from typing import get_args
 
@@ -12,22 +12,29 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 QUOTE_CHARACTERS_MAX = 200
 
 
-def locate(text: str, quote: str, line: int) -> int | None:
-    """The line of the quote that is nearest to `line`. White space may differ."""
+def locate(text: str, quote: str, line: int, given: Container[int] = ()) -> int | None:
+    """The line of the quote that is nearest to `line`, among those `given` if it is there. White space may differ."""
     pattern, places, number, position = r"\s+".join(map(re.escape, quote.split())), [], 1, 0
     for found in re.finditer(pattern, text) if pattern else ():
         number, position = number + text.count("\n", position, found.start()), found.start()
         places.append(number)
-    return min(places, key=lambda place: abs(place - line), default=None)
+    return min(
+        places, key=lambda place: (place != line and place not in given, abs(place - line)), default=None
+    )
 
 
-def fingerprint(path: str, lines: list[str], line: int) -> str:
+def fingerprint(path: str, shown: list[str], original: list[str], line: int) -> str:
     """Of the whole line where a quote begins: two models seldom quote the same stretch of it."""
-    words = lines[line - 1].split() if lines else []
-    occurrence = sum(other.split() == words for other in lines[: line - 1])
-    return sha256("\0".join([path, str(occurrence), *words]).encode(errors="surrogateescape")).hexdigest()[
-        :24
-    ]
+    words = shown[line - 1].split() if shown else []
+    occurrence = sum(other.split() == words for other in shown[: line - 1])
+    if original and (unredacted := original[line - 1].split()) != words:
+        # Enough to tell one key from the next, and too little to recover either.
+        words.append(_digest(unredacted)[:4])
+    return _digest([path, str(occurrence), *words])[:24]
+
+
+def _digest(words: list[str]) -> str:
+    return sha256("\0".join(words).encode(errors="surrogateescape")).hexdigest()
 
 
 def fold(findings: Iterable[Finding]) -> list[Finding]:
@@ -50,25 +57,27 @@ def of_secret_file(path: str) -> Finding:
     detail = (
         "Its contents are withheld. Remove it from the repository and its history, and rotate what it holds."
     )
-    return _secret(path, [], 1, "", title, detail)
+    return _secret(path, 1, "", title, detail, fingerprint(path, [], [], 1))
 
 
 def of_redactions(path: str, shown: str, original: str) -> Iterator[Finding]:
     """A finding for each run of lines in which a secret was withheld from the model."""
-    lines = shown.split("\n")
+    lines, originals = shown.split("\n"), original.split("\n")
     withheld = [
-        line.count(PLACEHOLDER) > was.count(PLACEHOLDER)
-        for line, was in zip(lines, original.split("\n"), strict=True)
+        line.count(PLACEHOLDER) > was.count(PLACEHOLDER) for line, was in zip(lines, originals, strict=True)
     ]
     for index, line in enumerate(lines):
         if withheld[index] and not (index and withheld[index - 1] and line.strip() == PLACEHOLDER):
             start = max(0, line.index(PLACEHOLDER) - QUOTE_CHARACTERS_MAX // 2)
             quote = line[start : start + QUOTE_CHARACTERS_MAX].strip()
             detail = "Its value is withheld. If it is real, remove it from the repository and its history, and rotate it."
-            yield _secret(path, lines, index + 1, quote, "A key or password is written in the file", detail)
+            title = "A key or password is written in the file"
+            yield _secret(
+                path, index + 1, quote, title, detail, fingerprint(path, lines, originals, index + 1)
+            )
 
 
-def _secret(path: str, lines: list[str], line: int, quote: str, title: str, detail: str) -> Finding:
+def _secret(path: str, line: int, quote: str, title: str, detail: str, fingerprint: str) -> Finding:
     return Finding(
         path=path,
         line=line,
@@ -76,7 +85,7 @@ def _secret(path: str, lines: list[str], line: int, quote: str, title: str, deta
         severity="high",
         title=title,
         detail=detail,
-        fingerprint=fingerprint(path, lines, line),
+        fingerprint=fingerprint,
         verdict="confirmed",
         withheld=True,
         reason="Recognised by its name or form, without a model.",

@@ -1,6 +1,6 @@
 """What an audit has found and covered so far, from the log alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from oplog import ops
@@ -37,8 +37,8 @@ class AuditResult:
         failed = {path for ended_well, paths in shards if not ended_well for path in paths}
         examined = {path for _, paths in shards for path in paths}.union(audit.reused) - failed
         skipped = [{"path": path, "reason": reason} for path, reason in sorted(audit.skipped.items())]
-        found, known = all_findings(job), set(audit.known)
-        new = [finding for finding in found if finding.fingerprint not in known]
+        found = all_findings(job)
+        new = [each for each in found if not _is_known(each, audit.known)]
         return cls(
             job.started.goal,
             new,
@@ -50,6 +50,25 @@ class AuditResult:
         """A finding that nobody could check counts: only a refuted one does not."""
         standing = (finding for finding in self.findings if finding.verdict != "refuted")
         return any(SEVERITIES.index(finding.severity) >= SEVERITIES.index(severity) for finding in standing)
+
+
+def _is_known(finding: Finding, known: Mapping[str, Severity]) -> bool:
+    """A graver fault on a known line is news."""
+    was = known.get(finding.fingerprint)
+    return was is not None and SEVERITIES.index(finding.severity) <= SEVERITIES.index(was)
+
+
+def lost_report(lane: Lane) -> bool:
+    """Whether its last `report` could not be read: it then had findings, and nobody has them."""
+    lost = False
+    for op in lane.log:
+        if isinstance(op, ops.Forked):
+            lost = False
+        elif isinstance(op, ops.Replied) and any(call.name == "report" for call in op.reply.calls):
+            lost = True
+        elif isinstance(op, ops.Performed) and op.findings is not None:
+            lost = False
+    return lost
 
 
 def examiners(job: Job) -> list[Lane]:

@@ -14,10 +14,10 @@ from lanes.globs import Globs
 from lanes.models import facts_of
 from lanes.tree import Listing
 from oplog import LaneSpec, Plan, Preamble, Settings, UserError, storable
-from oplog.audits import Audit, Delivery
+from oplog.audits import Audit, Delivery, Severity
 from orchestrator.audit import cache, prompts
 from orchestrator.audit.findings import of_secret_file
-from orchestrator.audit.reports import fingerprints_in
+from orchestrator.audit.reports import known_in
 from orchestrator.audit.scope import Since, SkipRules, outside_the_base
 from orchestrator.audit.shards import shard
 from orchestrator.plan import import_graph
@@ -174,19 +174,21 @@ def _trusted_cache(project: Project, request: Request, name: str, since: Since |
     return path
 
 
-def _baseline(project: Project, name: str | None, since: Since | None, contents: Contents) -> tuple[str, ...]:
+def _baseline(
+    project: Project, name: str | None, since: Since | None, contents: Contents
+) -> dict[str, Severity]:
     """One that the repository holds is taken from the trusted revision, which may not have it yet."""
     if name is None:
-        return ()
+        return {}
     if (
         since
         and not os.path.isabs(name)
         and project.repository.records("--literal-pathspecs", "ls-files", "-z", "--", name)
     ):
         entry = since.base.files.get(name)
-        return fingerprints_in(contents.read(entry.oid), name) if entry else ()
+        return known_in(contents.read(entry.oid), name) if entry else {}
     try:
-        return fingerprints_in((project.repository.root / name).read_bytes(), name)
+        return known_in((project.repository.root / name).read_bytes(), name)
     except OSError as error:
         raise UserError(
             f"Cannot read the baseline {name}: {error.strerror}.",

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
+from pydantic import TypeAdapter
+
 from oplog import LaneSpec, Plan, UserError, storable
-from oplog.audits import Finding
+from oplog.audits import Finding, Severity
 from oplog.words import counted, listed
 from orchestrator.audit.findings import SEVERITIES
 from orchestrator.audit.outcome import AuditResult
@@ -58,21 +60,29 @@ def fix_plan(result: AuditResult) -> Plan | None:
     return Plan(lanes=tuple(lanes), brief=brief) if lanes else None
 
 
-def fingerprints_in(report: bytes, name: str) -> tuple[str, ...]:
+def known_in(report: bytes, name: str) -> dict[str, Severity]:
+    """The severity of each finding in an earlier report, by fingerprint."""
     try:
         data = json.loads(report)
         if "runs" in data:
-            return tuple(
-                str(each["partialFingerprints"][FINGERPRINT])
-                for run in data["runs"]
-                for each in run["results"]
-            )
-        return tuple(
-            str(each["fingerprint"]) for each in data["findings"] if each.get("verdict") != "refuted"
-        )
+            results = (each for run in data["runs"] for each in run["results"])
+            known = {each["partialFingerprints"][FINGERPRINT]: each["ruleId"] for each in results}
+        else:
+            standing = (each for each in data["findings"] if each.get("verdict") != "refuted")
+            known = {each["fingerprint"]: each["severity"] for each in standing}
+        return TypeAdapter(dict[str, Severity]).validate_python(known)
     except (ValueError, LookupError, TypeError, AttributeError):
         hint = "Write one with --format json or --format sarif."
         raise UserError(f"The baseline {name} is not a report of `pi audit`.", hint=hint) from None
+
+
+def may_be_replaced(content: bytes) -> bool:
+    """Whether it is empty, or a report in any format."""
+    try:
+        known_in(content, "")
+    except UserError:
+        return not content.strip() or content.startswith(b"# Audit: ")
+    return True
 
 
 def _json(result: AuditResult, session: str) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def review_plan(runtime: Runtime, job: Job) -> Plan | None:
     """Fresh lanes for the findings that none has been given yet."""
     assert job.started.audit
     earlier = reviewers(job)
-    done = {*job.started.audit.known, *(each for lane in earlier for each in lane.spec.reviews)}
+    done = {each for lane in earlier for each in lane.spec.reviews}
     reported = fold(finding for lane in examiners(job) for finding in reported_by(lane))
     due = sorted(
         (each for each in reported if each.verdict == "unchecked" and each.fingerprint not in done),
@@ -63,10 +63,7 @@ def remember(record: Record) -> None:
         for finding in reported_by(lane)
         if final[each := finding.fingerprint].verdict == "unchecked"
     }
-    unreviewed -= {
-        *audit.known,
-        *(each for lane in reviewers(job) if lane.succeeded for each in lane.spec.reviews),
-    }
+    unreviewed -= {each for lane in reviewers(job) if lane.succeeded for each in lane.spec.reviews}
     found, doubtful = dict[str, set[str]](), set[str]()
     for lane in examiners(job):
         shard, reported = {each.path for each in lane.spec.attached}, list(reported_by(lane))

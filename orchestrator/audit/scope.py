@@ -13,7 +13,7 @@ from lanes.contents import Contents
 from lanes.git.repository import Repository, git
 from lanes.git.snapshot import Scan, list_commit
 from lanes.instructions import read_through_link
-from lanes.tree import Base, Tree, is_binary, parents
+from lanes.tree import Base, Tree, is_binary
 from oplog import UserError
 from orchestrator.record import Project
 
@@ -75,12 +75,11 @@ class SkipRules:
         self._declared = _attributes(repository, paths, since)
 
     def by_name(self, path: str) -> str | None:
-        declared, trusted = self._declared.get(path, {}), self._since.base if self._since else None
-        homes = (each for each in parents(path) if each.rpartition("/")[2] in _VENDORED)
-        if declared.get("vendored", any(trusted is None or trusted.files_under[home] for home in homes)):
+        declared = self._declared.get(path, {})
+        trusted = self._since is None or path in self._since.base.files
+        if declared.get("vendored", trusted and not _VENDORED.isdisjoint(path.split("/")[:-1])):
             return "vendored"
-        named = _GENERATED_NAME.search(path) and (trusted is None or path in trusted.files)
-        return "generated" if declared.get("generated", named) else None
+        return "generated" if declared.get("generated", trusted and _GENERATED_NAME.search(path)) else None
 
     def by_content(self, path: str, content: bytes) -> str | None:
         reason = _reason(content)
@@ -91,7 +90,7 @@ class SkipRules:
         entry = self._since.base.files.get(path)
         if entry:
             return reason if _reason(self._read(entry.oid)) else None
-        # One NUL in a comment must not hide a new source file.
+        # NULs in a comment must not hide a new source file.
         return reason if reason == "binary" and _is_mostly_unprintable(content) else None
 
 
@@ -127,8 +126,8 @@ def _reason(content: bytes) -> str | None:
 
 
 def _is_mostly_unprintable(content: bytes) -> bool:
-    text = content.decode(errors="replace")
-    return len(re.findall("[\x00-\x08\x0e-\x1f\ufffd]", text)) > len(text) // 10
+    text = content.replace(b"\0", b"").decode(errors="replace")
+    return len(re.findall("[\x01-\x08\x0e-\x1f\ufffd]", text)) * 10 >= len(text)
 
 
 def _files_under(root: Path, directory: str) -> Iterable[str]:

@@ -68,12 +68,20 @@ def _under_review(lane: LaneState) -> tuple[str, ...]:
     return lane.spec.reviews if isinstance(lane, Lane) else ()
 
 
+def _lines_given(lane: LaneState, path: str, content: bytes) -> range:
+    for excerpt in lane.spec.attached if isinstance(lane, Lane) else ():
+        if excerpt.path == path:
+            return range(excerpt.line, excerpt.line + content.count(b"\n", excerpt.start, excerpt.end) + 1)
+    return range(0)
+
+
 def _anchored(runtime: Runtime, lane: LaneState, claim: Claim) -> Finding:
     path = LaneFiles(runtime, lane.tree).resolve(claim.path)
     if (entry := lane.tree.get(path)) is None:
         raise Refusal(f"There is no file {path}.")
-    text = runtime.redact(TextView(runtime.contents.read(entry.oid)).text)
-    if (line := locate(text, claim.quote, claim.line)) is None:
+    content = runtime.contents.read(entry.oid)
+    text = runtime.redact(original := TextView(content).text)
+    if (line := locate(text, claim.quote, claim.line, _lines_given(lane, path, content))) is None:
         raise Refusal(f"Its quote was not found in {path}. Copy the text exactly, or drop the finding.")
     return Finding(
         path=path,
@@ -82,7 +90,7 @@ def _anchored(runtime: Runtime, lane: LaneState, claim: Claim) -> Finding:
         severity=claim.severity,
         title=claim.title,
         detail=claim.detail,
-        fingerprint=fingerprint(path, text.split("\n"), line),
+        fingerprint=fingerprint(path, text.split("\n"), original.split("\n"), line),
     )
 
 

@@ -84,6 +84,8 @@ def present(record: "Record", *, to_stdout: bool) -> bool:
     if to_stdout and not delivery.output:
         terminal.show_bytes(reports.render(found, delivery.format, record.state.id))
     lines = [*missing(result), result.detail, reports.headline(found), f"Cost: {cost(result.usage)}"]
+    if any("does not fit" in line for line in lines):
+        lines.append("A lower --shard-tokens makes smaller shards.")
     lines += [f"Wrote {record.project.shown(delivery.output)}."] if delivery.output else []
     if delivery.plan and job.finished:
         name = shlex.quote(record.project.shown(delivery.plan))

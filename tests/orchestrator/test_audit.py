@@ -313,3 +313,68 @@ async def test_instructions_come_from_the_working_directory_upward(repo, model):
         .body["messages"][0]["content"]
         .endswith("AGENTS.md:\nOuter.\n\nInstructions from sub/CLAUDE.md:\nInner.")
     )
+
+
+@pytest.mark.parametrize(("was", "hidden"), [("low", 0), ("high", 1), ("critical", 1)])
+async def test_a_baseline_does_not_hide_a_graver_fault_on_a_known_line(repo, auditor, tmp_path, was, hidden):
+    repo.commit({"a.py": "eval(x)\n"})
+    [finding] = (await audit(repo)).findings
+    known = tmp_path / "known.json"
+    known.write_text(json.dumps({"findings": [{"fingerprint": finding.fingerprint, "severity": was}]}))
+    assert (await audit(repo, baseline=known)).known == hidden
+
+
+async def test_a_baseline_does_not_hide_a_new_key_in_the_place_of_a_known_one(repo, auditor, tmp_path):
+    repo.commit({"a.py": f"key = '{TOKEN}'\n"})
+    await audit(repo, output=(known := tmp_path / "known.json"), format="json")
+    assert (await audit(repo, baseline=known)).findings == []
+    repo.commit({"a.py": f"key = '{TOKEN.replace('a1', 'b2')}'\n"})
+    assert places(await audit(repo, baseline=known)) == [("a.py", 1, "confirmed")]
+
+
+async def test_a_lane_whose_report_cannot_be_read_has_not_examined_its_files(repo, auditor):
+    repo.commit({"a.py": "x = 1\n"})
+    malformed = [{"tool": "report", "findings": [{"path": "a.py"}]}]
+    with (
+        serving(lambda asked: "Done." if asked.turn else malformed) as url,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("OPENAI_BASE_URL", url)
+        assert (await audit(repo)).coverage.failed == ["a.py"]
+    assert (await Pi(repo.root).replay()).audit.coverage.examined == ["a.py"]
+
+
+async def test_a_new_file_cannot_hide_among_vendored_ones_or_behind_padding(repo, auditor):
+    repo.commit({"vendor/old.py": ""})
+    repo.write(
+        {"vendor/new.py": "eval(x)\n", "padded.js": "/*" + "\0" * 500 + "*/\neval(x)\n", "zeros": "\0" * 9}
+    )
+    assert (await audit(repo, since="HEAD")).coverage.examined == ["padded.js", "vendor/new.py"]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"output": "a.py"}, "git tracks it"),
+        ({"output": "link"}, "symbolic link"),
+        ({"output": "known.json", "baseline": "known.json"}, "is the baseline"),
+        ({"cache": "a.py"}, "is a file"),
+    ],
+)
+async def test_an_audit_writes_over_nothing_of_the_users(repo, auditor, options, said):
+    repo.commit({"a.py": "mine", "known.json": '{"findings": []}'})
+    (repo.root / "link").symlink_to("a.py")
+    with pytest.raises(UserError, match=said):
+        await audit(repo, **options)
+    assert (repo.read("a.py"), auditor.asked) == ("mine", [])
+    await audit(repo, output="known.json", format="json")
+    assert "coverage" in repo.read("known.json")
+
+
+async def test_a_plan_does_not_outlive_its_findings(repo, auditor):
+    repo.commit({"a.py": "eval(x)\n"})
+    await audit(repo, plan="FIX.md")
+    assert "a.py" in repo.read("FIX.md")
+    repo.write({"a.py": "x\n"})
+    await audit(repo, plan="FIX.md")
+    assert not (repo.root / "FIX.md").exists()
