@@ -93,7 +93,7 @@ def blame(
     line: Annotated[
         int | None, Option("--line", "-L", min=1, metavar="N", help="This line, and why.")
     ] = None,
-    session: Annotated[str | None, Option(metavar="ID", help="Default: the newest that changed it.")] = None,
+    session: Annotated[str | None, Option(metavar="ID", help="Default: all that changed it.")] = None,
     json: JsonOption = False,
 ) -> None:
     """Show which lane and op wrote each line."""

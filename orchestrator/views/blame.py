@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from lanes.contents import Contents
 from lanes.diff import traced_back
@@ -9,6 +10,7 @@ from lanes.disk import read_file
 from lanes.merge.renames import Renames
 from lanes.tree import is_binary
 from oplog import Change, Op, UserError, ops
+from oplog.words import listed
 from orchestrator.record import Project, Record, changes_in
 from orchestrator.views.text import Styled
 
@@ -122,7 +124,18 @@ class Line:
     lane: str | None = None
     name: str | None = None
     """The lane's."""
+    session: str | None = None
     reasoning: str | None = None
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A session that wrote the file."""
+
+    record: Record
+    lineage: Lineage
+    version: Version
+    applied: bool
 
 
 @dataclass(frozen=True)
@@ -134,35 +147,41 @@ class Blamed:
 
 def of_file(project: Project, path: str, session: str | None, only_line: int | None) -> Blamed:
     """Of the user's file where the result was applied, so that line numbers are the editor's."""
-    record, version, lineage = _last_to_change(project, path, session)
-    applied = path not in {change.path for change in record.state.job.undelivered()}
-    on_disk = read_file(project.repository.root, path) if applied else None
-    content = on_disk.content if on_disk else record.contents.read(version.oid)
+    writers = _writers(project, path, session)
+    if (newest := next(writers, None)) is None:
+        who = f"Session {session} has not" if session else "No session has"
+        raise UserError(f"{who} written {path}.", hint="`pi lanes diff LANE` shows work that has not merged.")
+    on_disk = read_file(project.repository.root, path) if newest.applied else None
+    content = on_disk.content if on_disk else newest.record.contents.read(newest.version.oid)
     if is_binary(content):
-        raise UserError(
-            f"{path} is a binary file, and has no lines.",
-            hint=f"`pi log --file {path}` shows what changed it.",
-        )
-    texts, lines = content.decode(errors="replace").split("\n"), list[Line]()
-    for number, op in enumerate(lineage.authors(version, content), 1):
-        if only_line in (None, number):
-            text, why = (
-                texts[number - 1].removesuffix("\r"),
-                reasoning_before(record, op) if op and only_line else None,
-            )
-            lines.append(
-                Line(number, text, op.id, op.lane, record.state.lanes[op.lane].name, why)
-                if op
-                else Line(number, text)
-            )
+        hint = f"`pi log --file {path}` shows what changed it."
+        raise UserError(f"{path} is a binary file, and has no lines.", hint=hint)
+    texts = content.decode(errors="replace").removesuffix("\n").split("\n") if content else []
+    lines = {
+        number: Line(number, text.removesuffix("\r"))
+        for number, text in enumerate(texts, 1)
+        if only_line in (None, number)
+    }
     if only_line and not lines:
         raise UserError(f"{path} has no line {only_line}.", hint="Drop --line to see them all.")
-    return Blamed(record.state.id, on_disk is not None, lines)
+    for writer in chain([newest], (each for each in writers if each.applied)):
+        state = writer.record.state
+        for number, op in enumerate(writer.lineage.authors(writer.version, content), 1):
+            if op and number in lines and not lines[number].op:
+                why = reasoning_before(writer.record, op) if only_line else None
+                lines[number] = Line(
+                    number, lines[number].text, op.id, op.lane, state.lanes[op.lane].name, state.id, why
+                )
+        if all(line.op for line in lines.values()):
+            break
+    return Blamed(newest.record.state.id, on_disk is not None, list(lines.values()))
 
 
 def lay_out(blamed: Blamed) -> Iterator[str]:
+    earlier = sorted({line.session for line in blamed.lines if line.session} - {blamed.session})
+    elsewhere = "" if blamed.applied else ", whose version is not in your files"
     yield Styled(
-        f"Session {blamed.session}{'' if blamed.applied else ', whose version is not in your files'}", "bold"
+        f"Session {blamed.session}{elsewhere}{f', after {listed(earlier)}' if earlier else ''}", "bold"
     )
     width = max((len(line.name or "") for line in blamed.lines), default=0)
     for line in blamed.lines:
@@ -172,15 +191,13 @@ def lay_out(blamed: Blamed) -> Iterator[str]:
             yield f"\n{line.reasoning or 'The lane said nothing before this op.'}"
 
 
-def _last_to_change(project: Project, path: str, session: str | None) -> tuple[Record, Version, Lineage]:
+def _writers(project: Project, path: str, session: str | None) -> Iterator[Writer]:
+    """The newest first."""
     for name in [project.store.find_session(session)] if session else project.store.sessions():
         record = Record(project, name)
         log = record.catch_up()
         if any(path in job.work.paths() for job in record.state.jobs):
             lineage = Lineage(log, record.contents)
             if version := lineage.merged.get(path):
-                return record, version, lineage
-    message = (
-        f"{f'Session {session} has' if session else 'No session has'} {'not ' * bool(session)}written {path}."
-    )
-    raise UserError(message, hint="`pi lanes diff LANE` shows work that has not merged.")
+                applied = path not in {change.path for change in record.state.job.undelivered()}
+                yield Writer(record, lineage, version, applied)

@@ -210,3 +210,13 @@ async def test_only_the_owner_can_reach_a_lane(repo, model):
     os.chown(pi.project.store.directory / (await pi.run("Go.")).session, 65534, 65534)
     with pytest.raises(UserError, match="belongs to another user"):
         await pi.steer("parent", "Mine now.")
+
+
+async def test_blame_reaches_back_through_earlier_sessions(repo, model):
+    repo.commit({"f": "0\n"})
+    sessions = []
+    for content, apply in (("0\n1\n", True), ("0\n1\n2\n", False), ("0\n1\n2\n3\n", True)):
+        model.set(parent=[write("f", content)])
+        sessions.append((await Pi(repo.root, apply=apply).run(f"Write {content!r}.")).session)
+    first, _, last = sessions
+    assert [each["session"] for each in cli_json(repo.root, "blame", "f")] == [None, first, last, last]
