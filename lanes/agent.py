@@ -26,6 +26,8 @@ class Mind:
     window: int | None
     compact: Callable[[int | None], Awaitable[Failure | None]]
     """Logs a compaction of the lane. It is given the size that overflowed, if one did."""
+    may_wander: bool = True
+    """Steps that a person wrote cannot, however many there are and however alike."""
 
 
 async def work(runtime: Runtime, lane: LaneState, mind: Mind) -> ops.Ended:
@@ -38,7 +40,9 @@ async def work(runtime: Runtime, lane: LaneState, mind: Mind) -> ops.Ended:
             continue
         else:
             ending = (
-                _conclude(runtime, lane) or _over_limit(runtime, lane) or await _think(runtime, lane, mind)
+                _conclude(runtime, lane)
+                or _over_limit(runtime, lane, mind)
+                or await _think(runtime, lane, mind)
             )
         if ending:
             return ending
@@ -81,7 +85,9 @@ async def _perform(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
     outcome = await perform(runtime, lane, call)
     if not isinstance(outcome, Outcome):
         return outcome
-    result = ToolResult(call=call.id, text=outcome.text, error=outcome.error)
+    result = ToolResult(
+        call=call.id, text=outcome.text, error=outcome.error, output_length=outcome.output_length
+    )
     runtime.journal.record(
         ops.Performed(
             lane=lane.id,
@@ -111,11 +117,11 @@ def _conclude(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
     return None
 
 
-def _over_limit(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
-    if lane.turns >= runtime.settings.turns_max:
+def _over_limit(runtime: Runtime, lane: LaneState, mind: Mind) -> ops.Ended | None:
+    if mind.may_wander and lane.turns >= runtime.settings.turns_max:
         detail = f"It reached the turn limit of {lane.turns} (--max-turns)."
         return ops.Ended(lane=lane.id, reason="turn limit", detail=detail)
-    if lane.idle_turns >= IDLE_TURNS_MAX:
+    if mind.may_wander and lane.idle_turns >= IDLE_TURNS_MAX:
         detail = f"It made no progress in {lane.idle_turns} repeated turns."
         return ops.Ended(lane=lane.id, reason="no progress", detail=detail)
     return _out_of_time(runtime, lane) if lane.seconds >= runtime.settings.deadline_s else None

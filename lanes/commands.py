@@ -19,13 +19,18 @@ SCRATCH_LOST = (
 
 @dataclass(frozen=True)
 class Completed:
-    output: str
+    printed: str
     """Bounded. Where it is cut, it names the blob that holds all of it."""
+    notes: tuple[str, ...]
     status: int | None
     seconds: float = 0
     changes: tuple[Change, ...] = ()
     objection: str | None = None
     """Why its changes were rolled back."""
+
+    @property
+    def output(self) -> str:
+        return "\n".join(filter(None, [self.printed, *(f"[{note}]" for note in self.notes)]))
 
 
 async def run_command(
@@ -42,16 +47,15 @@ async def run_command(
     objection = _objection(runtime, lane, files)
     versions = {path: (lane.tree.get(path), file) for path, file in files.items()}
     changes = () if objection else await runtime.contents.store(versions)
-    notes = [SCRATCH_LOST * (lane.scratch == "lost"), objection and f"Rolled back: {objection}"]
-    return Completed(
-        await _output(runtime, ran, notes), ran.status, round(ran.seconds, 3), changes, objection
-    )
+    notes = (*ran.notes, SCRATCH_LOST * (lane.scratch == "lost"), objection and f"Rolled back: {objection}")
+    printed, seconds = await _printed(runtime, ran), round(ran.seconds, 3)
+    return Completed(printed, tuple(filter(None, notes)), ran.status, seconds, changes, objection)
 
 
 async def run_check(runtime: Runtime, lane: LaneState, command: Command) -> Completed:
     """Run it for its verdict. What it does to the files is dropped."""
     ran = await _run(runtime, lane, command)
-    return Completed(await _output(runtime, ran, []), ran.status, round(ran.seconds, 3))
+    return Completed(await _printed(runtime, ran), ran.notes, ran.status, round(ran.seconds, 3))
 
 
 async def _run(runtime: Runtime, lane: LaneState, command: Command) -> Ran:
@@ -62,11 +66,8 @@ async def _run(runtime: Runtime, lane: LaneState, command: Command) -> Ran:
     return ran
 
 
-async def _output(runtime: Runtime, ran: Ran, notes: list[str | None]) -> str:
-    output = await bounded(runtime, runtime.redact(ran.output.decode(errors="replace")))
-    return "\n".join(
-        filter(None, [output.rstrip("\n"), *(f"[{note}]" for note in (*ran.notes, *notes) if note)])
-    )
+async def _printed(runtime: Runtime, ran: Ran) -> str:
+    return (await bounded(runtime, runtime.redact(ran.output.decode(errors="replace")))).rstrip("\n")
 
 
 def _objection(runtime: Runtime, lane: LaneState, files: Mapping[str, File | None]) -> str | None:

@@ -37,7 +37,8 @@ _PRIVATE_KEY = re.compile(
 _KEY_MATERIAL = re.compile(r"(?<!\\)[A-Za-z0-9+/]{24,}=*")
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
 _SECRET_NAME = re.compile(
-    r"(KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|_PAT|DSN)(?![A-Z])", re.IGNORECASE
+    r"(KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|_PAT|_PWD?|SALT|DSN)(?![A-Z])",
+    re.IGNORECASE,
 )
 _ASSIGNMENT = re.compile(
     r"""(\w+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|(.*?)(?=\s+#|\s*$))""", re.MULTILINE

@@ -31,7 +31,7 @@ def skills(root: Path, notify: Callable[[str], None]) -> str:
                 found[str(name)] = f"\n- {name} ({place}): {description[:DESCRIPTION_CHARACTERS_MAX]}"
             else:
                 notify(
-                    f"Ignoring the skill {path}: it must begin with YAML front matter that has a description."
+                    f"Ignoring the skill {path}: it needs YAML front matter with a description. Quote any colon."
                 )
     return (
         "".join(["\n\nSkills. When one fits the task, read its file first:", *found.values()])

@@ -68,6 +68,8 @@ class ToolResult(Value):
     call: str
     text: Text
     error: bool = False
+    output_length: int | None = None
+    """How much of `text` is the output itself, where remarks for the model follow it."""
 
 
 Message = Prompt | Reply | ToolResult

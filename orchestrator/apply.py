@@ -8,7 +8,7 @@ import trio
 from lanes.git.snapshot import scan
 from lanes.merge.trees import Steps, merge_into, merge_steps
 from lanes.secrets import SecretFiles
-from lanes.tree import Tree
+from lanes.tree import Base, Tree
 from oplog import Change, Conflict, PiError, UserError, ops
 from oplog.words import listed
 from orchestrator import worktree
@@ -118,6 +118,15 @@ async def _move(
 
 def _reversed(changes: Sequence[Change]) -> tuple[Change, ...]:
     return tuple(change.reversed() for change in changes)
+
+
+async def in_the_way(session: Session, changes: Sequence[Change]) -> list[str]:
+    """The files whose edits by the user conflict with `changes`. Only those paths are read."""
+    current = await worktree.with_ignored(
+        session.project.repository.root, Base(dict), changes, session.contents
+    )
+    merged = await merge_into(current, changes, session.contents)
+    return [conflict.path for conflict in merged.conflicts]
 
 
 async def working_tree(session: Session, changes: Sequence[Change]) -> Tree:

@@ -3,7 +3,6 @@
 import os
 import tomllib
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from pydantic import ValidationError
 
 from oplog import Sandbox, Settings, UserError, Value
 from oplog.providers import ModelSpec, Price, ProviderSpec, Tuning
+from oplog.words import nearest
 from orchestrator import trust, typescript_pi
 
 FILE_NAME = "config.toml"
@@ -72,7 +72,7 @@ def amend(settings: Settings, values: Mapping[str, Any], source: str = "Settings
     # A key may also be in the wrong table.
     valid = [*(section + name for name in table.model_fields), *Settings.model_fields]
     valid += (f"{name}.{field}" for name in ("sandbox", "request") for field in _TABLES[name].model_fields)
-    hint = f"The nearest is {get_close_matches(key, valid, 1, 0)[0]!r}."
+    hint = f"The nearest is {nearest(key, valid)!r}."
     raise UserError(f"{source}: there is no setting {key!r}.", hint=hint)
 
 
@@ -85,4 +85,9 @@ def _with_text(settings: Settings, content: bytes, name: str) -> Settings:
         values = tomllib.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise UserError(f"{name}: {error}.", hint="It must be TOML, saved as UTF-8.") from None
-    return amend(settings, values, name)
+    settings = amend(settings, values, name)
+    if stray := next((model for model in settings.models if "/" not in model), None):
+        raise UserError(
+            f"{name}: models.{stray} names no provider.", hint=f'Write [models."PROVIDER/{stray}"].'
+        )
+    return settings

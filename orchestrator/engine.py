@@ -17,6 +17,7 @@ from lanes.workspace import Command, Workspace
 from oplog import LaneSpec, Plan, UserError, ops
 from oplog.plans import Step
 from orchestrator import prompts, settle
+from orchestrator.audit.outcome import lost_report
 from orchestrator.audit.tools import REPORT, VERDICT
 from orchestrator.checkout import checkout_tool
 from orchestrator.checks import Checks, script_for
@@ -98,9 +99,14 @@ class _Engine:
         return None
 
     async def _work_as_lane(self, lane: Lane) -> ops.Ended:
-        return await (
-            self._run_command(lane, lane.spec.run) if lane.spec.run else self._work_until_checked(lane)
-        )
+        if lane.spec.run:
+            return await self._run_command(lane, lane.spec.run)
+        ending = await self._work_until_checked(lane)
+        if lane.spec.attached and ending.reason == "answered" and lost_report(lane):
+            return ops.Ended(
+                lane=lane.id, reason="error", detail="Its report was malformed, and it sent no other."
+            )
+        return ending
 
     async def _work_until_checked(self, lane: Lane) -> ops.Ended:
         model = lane.model(self._settings)
@@ -121,7 +127,9 @@ class _Engine:
         first = len(parent.moments[self._job.started.id][0].messages())
         runtime = replace(self._runtime, model=Steps(steps, parent, first))
         ending = await agent.work(
-            runtime, parent, agent.Mind(MODEL, None, partial(self._compactor.compact, parent, MODEL))
+            runtime,
+            parent,
+            agent.Mind(MODEL, None, partial(self._compactor.compact, parent, MODEL), may_wander=False),
         )
         return await self._ending_by_check(parent) if ending.reason == "answered" else ending
 
@@ -133,7 +141,16 @@ class _Engine:
             done = await run_command(
                 self._runtime, lane, Command(script_for(lane, template), self._settings.deadline_s)
             )
-            self._session.record(ops.Ran(lane=lane.id, **vars(done)))
+            self._session.record(
+                ops.Ran(
+                    lane=lane.id,
+                    output=done.output,
+                    status=done.status,
+                    objection=done.objection,
+                    changes=done.changes,
+                    seconds=done.seconds,
+                )
+            )
         ran = lane.part.ran
         assert ran
         if ran.status == 0 and not ran.objection:

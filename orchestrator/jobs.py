@@ -155,7 +155,9 @@ async def _after_earlier_jobs(
     outstanding = state.job.is_outstanding
     # A conversation has no lanes to go on with, and no check: it takes over only files, and only those confirmed.
     goes_on = outstanding and order.carry and order.job != "chat"
-    changes = await _carried(session, found) if outstanding and order.carry else ()
+    changes = (
+        await _carried(session, found, optional=order.job == "chat") if outstanding and order.carry else ()
+    )
     if changes and order.job == "chat" and not await session.observer.confirm_changes(session.log, changes):
         changes = ()
     if outstanding and not goes_on:
@@ -190,7 +192,7 @@ async def _look(project: Project, order: Order, observer: Observer) -> Scan:
     return found
 
 
-async def _carried(session: Session, found: Scan) -> tuple[Change, ...]:
+async def _carried(session: Session, found: Scan, *, optional: bool) -> tuple[Change, ...]:
     """The history says that this work was done, so the new job's files must hold it."""
     state = session.state
     if not (unapplied := state.job.undelivered()):
@@ -199,6 +201,8 @@ async def _carried(session: Session, found: Scan) -> tuple[Change, ...]:
         session.project.repository.root, found.base, unapplied, session.contents
     )
     merged = await merge_into(current, unapplied, session.contents)
+    if merged.conflicts and optional:
+        return ()
     if merged.conflicts:
         where = listed([conflict.path for conflict in merged.conflicts])
         message = f"The session's unapplied work conflicts with your files in {where}."

@@ -3,6 +3,7 @@
 from lanes.state import LaneState
 from lanes.tools import Refusal
 from oplog import Change, ToolCall
+from oplog.words import listed
 from orchestrator import apply
 from orchestrator.session import Session
 
@@ -25,9 +26,15 @@ class Supervisor:
         return call.model_copy(update={"arguments": changed}) if changed else call
 
     async def approve(self, call: ToolCall, changes: tuple[Change, ...]) -> None:
-        asks = self._job.is_live and self._job.settings.mode == "confirm" and call.name != "checkout"
+        if not self._job.is_live or call.name == "checkout":
+            return
+        asks = self._job.settings.mode == "confirm"
         if asks and not await self._session.observer.confirm_changes(self._session.log, changes):
             raise Refusal("The user declined this change, so it was not made.")
+        if self._job.applies_itself and (paths := await apply.in_the_way(self._session, changes)):
+            raise Refusal(
+                f"The user has just edited {listed(paths)}, so this change was not made. Say so, and stop."
+            )
 
     async def changed(self) -> None:
         if self._job.is_live and self._job.applies_itself:

@@ -30,13 +30,9 @@ async def bash(runtime: Runtime, lane: LaneState, arguments: Bash) -> Outcome:
     ending = f"Timed out after {timeout_s:g} s." if done.status is None else f"Exit status {done.status}."
     if done.changes:
         ending += f" Changed: {listed([f'{change.path} ({change.verb})' for change in done.changes])}."
-    return Outcome(
-        f"{done.output}\n[{ending}]".lstrip("\n"),
-        done.changes,
-        done.status != 0 or bool(done.objection),
-        done.status,
-        done.seconds,
-    )
+    text = "\n".join(filter(None, [done.output, f"[{ending}]"]))
+    failed = done.status != 0 or bool(done.objection)
+    return Outcome(text, done.changes, failed, done.status, done.seconds, output_length=len(done.printed))
 
 
 BASH = Tool(

@@ -50,8 +50,8 @@ async def read(runtime: Runtime, lane: LaneState, arguments: Read) -> Outcome:
     path = files.resolve(arguments.path)
     if not path or lane.tree.is_directory(path):
         text = _directory_listing(lane.tree, path) or "[The directory is empty.]"
-    else:
-        text = TextView(_text_file(files, path).content).text or "[The file is empty.]"
+    elif not (text := TextView(_text_file(files, path).content).text):
+        return Outcome("[The file is empty.]", output_length=0)
     # Before paging, which could cut a key from the line that gives it away.
     return Outcome(page(runtime.redact(text), arguments.offset, arguments.limit))
 

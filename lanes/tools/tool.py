@@ -28,6 +28,7 @@ class Outcome:
     error: bool = False
     status: int | None = None
     seconds: float = 0
+    output_length: int | None = None
     findings: tuple[Finding, ...] | None = None
     rulings: tuple[Ruling, ...] | None = None
 

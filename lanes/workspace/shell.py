@@ -54,7 +54,7 @@ def shell_input(
     exports = shlex.join(["export", *(f"{name}={value}" for name, value in variables.items())])
     setting = f"{exports}; cd {shlex.quote(str(root))} || exit 126"
     with tempfile.TemporaryFile(dir=directory) as stream:
-        stream.write(os.fsencode(f"{setting}\0{script}\0"))
+        stream.write(f"{setting}\0{script}\0".encode(errors="surrogateescape"))
         stream.seek(0)
         yield stream
 

@@ -27,6 +27,7 @@ ROOT_VARIABLES = (
     *("RUSTUP_HOME", "GOROOT", "JAVA_HOME", "DOTNET_ROOT", "ANDROID_HOME", "SDKROOT", "DEVELOPER_DIR"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
 )
+_GOROOT = ("bin", "src", "pkg", "lib", "api", "VERSION", "go.env")
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 
 
@@ -48,6 +49,9 @@ def installed(environments: Iterable[Path]) -> Iterator[Path]:
         yield directory
         if directory.name == "bin":
             yield from (directory.parent / name for name in _BESIDE_BIN)
+            # Go looks for its standard library and its tools beside its program.
+            for goroot in (directory.parent, directory.parent / "go"):
+                yield from (goroot / name for name in _GOROOT if (goroot / "pkg/tool").is_dir())
             if directory.parent not in (Path.home(), Path.home() / ".local"):
                 yield directory.parent / "share"
 

@@ -83,7 +83,7 @@ def _set_up(path: Path, addons: Addons) -> None:
         if not callable(getattr(module, "setup", None)):
             raise TypeError("it has no function setup(pi)")
         module.setup(addons)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
         ]

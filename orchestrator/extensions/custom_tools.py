@@ -21,7 +21,7 @@ from lanes.tools.bash import Bash, bash
 from lanes.tools.tool import Signature
 from oplog import ToolSpec, Value
 from orchestrator.extensions.documents import Document
-from orchestrator.extensions.templates import PLACEHOLDER, bind
+from orchestrator.extensions.templates import PLACEHOLDER, QUOTED_HEREDOC, bind, quotes_a_placeholder
 
 EXPORTED_BYTES_MAX = 30_000
 """A larger variable would soon stop the kernel from starting any program."""
@@ -120,6 +120,8 @@ def read_tool(path: Path) -> CustomTool:
         (name for name in PLACEHOLDER.findall(tool.template) if name not in declared and name[0] != "."), None
     ):
         raise document.unknown(["command"], "argument", stray, declared)
+    if quotes_a_placeholder(tool.template):
+        raise document.error(["command"], *QUOTED_HEREDOC)
     if tool.rate_limit is not None and not _RATE.fullmatch(str(tool.rate_limit)):
         raise document.error(["rate_limit"], f"{tool.rate_limit!r} is not a rate.", "Write it as 10/minute.")
     return tool

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from oplog import UserError
+from oplog.words import nearest
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -24,12 +24,18 @@ class Document:
     def read(cls, path: Path) -> "Document":
         try:
             content = path.read_bytes()
-            return cls(path, yaml.compose(content, yaml.SafeLoader), yaml.safe_load(content))
+            root = yaml.compose(content, yaml.SafeLoader)
+            _refuse_repeated_keys(root, set())
+            return cls(path, root, yaml.safe_load(content))
+        except ValueError as error:
+            raise UserError(
+                f"{path}: {error}.", hint="Put a value that only looks like a date in quotes."
+            ) from None
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.", hint="Check the file's name.") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            hint = "Indent with spaces, and quote a value that begins with { or holds a colon."
+            hint = "Indent with spaces, begin each step with a dash, and quote a value that begins with { or holds a colon."
             raise UserError(f"{path}:{line}: {error.problem}.", hint=hint) from None
         except yaml.YAMLError as error:
             raise UserError(f"{path}: {str(error).splitlines()[0]}.", hint="Save it as UTF-8.") from None
@@ -50,11 +56,11 @@ class Document:
         )
 
     def unknown(self, place: Sequence[str | int], kind: str, name: str, valid: Iterable[str]) -> UserError:
-        nearest = get_close_matches(name, list(valid), 1, 0)
+        near = nearest(name, valid)
         return self.error(
             place,
             f"there is no {kind} {name!r}.",
-            f"The nearest is {nearest[0]!r}." if nearest else "Remove it.",
+            f"The nearest is {near!r}." if near else "Remove it.",
         )
 
     def error(self, place: Sequence[str | int], problem: str, hint: str) -> UserError:
@@ -68,3 +74,19 @@ class Document:
                 node = node.value[step]
                 line = node.start_mark.line
         return UserError(f"{self.path}:{line + 1}: {problem}", hint=hint)
+
+
+def _refuse_repeated_keys(node: yaml.Node | None, visited: set[int]) -> None:
+    """YAML lets the last one win, so a forgotten dash would drop a whole step in silence."""
+    if not isinstance(node, yaml.MappingNode | yaml.SequenceNode) or id(node) in visited:
+        return
+    visited.add(id(node))
+    keys = set[str]()
+    for item in node.value:
+        key, value = item if isinstance(item, tuple) else (None, item)
+        if key is not None and str(key.value) in keys:
+            raise yaml.MarkedYAMLError(
+                problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark
+            )
+        keys.update([] if key is None else [str(key.value)])
+        _refuse_repeated_keys(value, visited)

@@ -14,12 +14,11 @@ from lanes.tools import Tool
 from oplog import Reply, ToolCall, ToolResult, Usage, Value
 from oplog.plans import Step
 from orchestrator.extensions.documents import Document
-from orchestrator.extensions.templates import PLACEHOLDER, bind
+from orchestrator.extensions.templates import PLACEHOLDER, QUOTED_HEREDOC, bind, quotes_a_placeholder
 
 MODEL = "task-file"
 
 _REFERENCE = re.compile(r"step_([1-9]\d*)\.output")
-_COMMANDS_END = re.compile(r"\n?(\[[^\n]*\]\n)*\[Exit status 0\.[^\n]*\]\Z")
 _WAS_CUT = re.compile(r"^\[(Cut\. All \d+ lines|Lines \d+-\d+ of \d+\. Go on|This line is cut)", re.MULTILINE)
 
 
@@ -42,6 +41,11 @@ def read_task_file(path: Path, tools: Mapping[str, Tool[Any]]) -> TaskFile:
         for name in (name for text in _texts(step.input) for name in PLACEHOLDER.findall(text)):
             if name.startswith("step") and name not in earlier:
                 raise document.unknown(["steps", index, "input"], "earlier output", name, earlier)
+        if step.tool == "bash" and quotes_a_placeholder(str(step.input.get("command"))):
+            raise document.error(["steps", index, "input"], *QUOTED_HEREDOC)
+        known = tools[step.tool].signature.spec().parameters.get("properties", {})
+        if stray := next((key for key in step.input if known and key not in known), None):
+            raise document.unknown(["steps", index, "input", stray], "input", stray, known)
         arguments = tools[step.tool].signature.arguments
         try:
             arguments.model_validate(step.input)
@@ -49,9 +53,7 @@ def read_task_file(path: Path, tools: Mapping[str, Tool[Any]]) -> TaskFile:
             for fault in sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden"):
                 place = ["steps", index, "input", *fault["loc"]]
                 if fault["type"] == "extra_forbidden":
-                    raise document.unknown(
-                        place, "input", str(place[-1]), [*arguments.model_fields, "oldText", "newText"]
-                    ) from None
+                    raise document.unknown(place, "input", str(place[-1]), ["oldText", "newText"]) from None
                 if not (isinstance(fault["input"], str) and PLACEHOLDER.search(fault["input"])):
                     raise document.error(
                         place, f"{place[-1]}: {fault['msg']}.", "Correct the step's input."
@@ -69,12 +71,8 @@ class Steps:
 
     async def reply(self, request: Request) -> Response | Failure:
         results = [each for each in request.history.messages()[self._first :] if isinstance(each, ToolResult)]
-        done = [each.text for each in results if not each.error]
-        outputs = [
-            text if step.tool in ("read", "write", "edit") else _COMMANDS_END.sub("", text)
-            for step, text in zip(self._steps, done, strict=False)
-        ]
-        number = len(done) + 1
+        outputs = [each.text[: each.output_length] for each in results if not each.error]
+        number = len(outputs) + 1
         # A replay begins with no turns, and tries the step again.
         if results and results[-1].error and self._lane.turns:
             return Failure("rejected", f"Step {number} failed: {results[-1].text}")

@@ -6,17 +6,37 @@ from collections.abc import Mapping
 
 PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
 
-_TOKEN = re.compile(rf"{PLACEHOLDER.pattern}|\$\(|(?<![^\s;])#|[\\'\"`()]")
+QUOTED_HEREDOC = (
+    "a placeholder stands in a quoted here-document, where nothing is filled in.",
+    "Write <<EOF without quotes.",
+)
+
+_HEREDOC = re.compile(
+    r"""(?<!<)<<-?[ \t]*(?P<quote>['"\\]?)(?P<end>\w+)['"]?[^\n]*(?P<body>\n.*?)^\t*(?P=end)$""", re.M | re.S
+)
+_TOKEN = re.compile(rf"{PLACEHOLDER.pattern}|\n|\$\(|(?<![^\s;])#|[\\'\"`()]")
 _REFERENCES = {"'": "'\"${%s}\"'", '"': "${%s}"}
+
+
+def quotes_a_placeholder(template: str) -> bool:
+    return any(found["quote"] and PLACEHOLDER.search(found["body"]) for found in _HEREDOC.finditer(template))
 
 
 def bind(template: str, values: Mapping[str, str]) -> str:
     """A script in which each placeholder that `values` names is one word, or part of the quotation around it."""
     variables = {name: f"pi_value_{number}" for number, name in enumerate(values)}
+    bodies = dict(found.span("body") for found in _HEREDOC.finditer(template))
     pieces, position, opened = list[str](), 0, [""]
     while token := _TOKEN.search(template, position):
         text, end, quote = token[0], token.end(), opened[-1]
-        if token[1] in variables:
+        if text == "\n":
+            # In a here-document quotes are plain characters.
+            end = bodies.get(token.start(), end)
+            text = PLACEHOLDER.sub(
+                lambda each: f"${{{variables[each[1]]}}}" if each[1] in variables else each[0],
+                template[token.start() : end],
+            )
+        elif token[1] in variables:
             text = _REFERENCES.get(quote, '"${%s}"') % variables[token[1]]
         elif text == {"(": ")", "$(": ")"}.get(quote, quote):
             opened.pop()

@@ -111,8 +111,10 @@ class SessionState:
         if op.changes:
             parent.change(op.changes)
             self.job.landings.append((parent, op.changes))
-        if op.prompt:
-            parent.say(op.prompt)
+        # Steering that an interrupt left unread was typed first.
+        for text in filter(None, (*parent.inbox, op.prompt)):
+            parent.say(text)
+        parent.inbox = ()
         if op.plan:
             parent.children = {
                 name: lane for name, lane in parent.children.items() if lane.id in self.job.lanes

@@ -2,11 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from oplog import UserError
-from oplog.words import listed
+from oplog.words import listed, nearest
 from orchestrator.cli.terminal import spell
 from orchestrator.tui.entries import Note
 from orchestrator.tui.tree import TreeScreen
@@ -48,8 +47,8 @@ def parse(text: str) -> tuple[Command, str]:
     if not (name.startswith("/") and name[1:].isalpha()):
         return SAY, text
     if name not in COMMANDS:
-        nearest = get_close_matches(name, COMMANDS, 1, 0)[0]
-        raise UserError(f"There is no command {name}.", hint=f"The nearest is {nearest}. /help lists them.")
+        near = nearest(name, COMMANDS)
+        raise UserError(f"There is no command {name}.", hint=f"The nearest is {near}. /help lists them.")
     if rest and not COMMANDS[name].takes:
         raise UserError(f"{name} takes nothing after it.")
     return COMMANDS[name], "".join(rest)

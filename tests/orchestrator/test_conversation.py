@@ -127,3 +127,33 @@ async def test_compacting_and_changing_the_model(repo, model):
         "other",
         "The notes.",
     )
+
+
+async def test_steering_that_an_interrupt_left_unread_comes_before_the_next_message(repo, model):
+    model.set(parent=[bash("sleep 600")])
+    talk = Conversation(repo.root, observer=User())
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(talk.say, "One.")
+        await trio.to_thread.run_sync(model.wait_for, "parent", 0)
+        assert talk.steer("Use tabs.")
+        nursery.cancel_scope.cancel()
+    model.set(parent=[])
+    await talk.say("No, use spaces.")
+    assert said(model) == ["Use tabs.", "No, use spaces."]
+
+
+async def test_a_change_that_conflicts_with_an_edit_during_the_turn_is_refused_and_the_talk_goes_on(
+    repo, model
+):
+    repo.commit({"a": "0\n"})
+
+    def overtaken(_):
+        repo.write({"a": "mine\n"})
+        return write("a", "theirs\n")
+
+    model.set(parent=[overtaken, "Done.", read("a")])
+    talk = Conversation(repo.root, observer=User())
+    await talk.say("One.")
+    await talk.say("Two.")
+    refusal, seen = model.results()
+    assert "was not made" in refusal and seen.strip() == "mine"

@@ -245,3 +245,37 @@ async def test_a_skill_costs_only_its_name_and_description_until_it_is_read(repo
     assert ["make migration" in model.results()[0], *("outside" in said for said in model.results()[1:])] == [
         True
     ] * 3
+
+
+@pytest.mark.parametrize("text", ["[1, 2]", "", "[Exit status 0.]"])
+async def test_a_steps_output_is_never_taken_for_a_note(repo, add, text):
+    repo.commit({"in": text})
+    task = steps(bash("cat in"), read("in"), write("out", "<{{step_1.output}}|{{step_2.output}}>"))
+    await Pi(repo.root).run_task_file(add("job.yaml", task))
+    assert repo.read("out") == f"<{text}|{text}>"
+
+
+async def test_an_output_stays_data_in_a_here_document(repo, add):
+    repo.commit({"in": HOSTILE})
+    task = steps(bash("cat in"), bash("cat > out <<EOF\nit's {{step_1.output}}\nEOF"))
+    await Pi(repo.root).run_task_file(add("job.yaml", task))
+    assert repo.files() == {"in": HOSTILE, "out": f"it's {HOSTILE}\n"}
+
+
+async def test_steps_may_repeat_themselves(repo, add):
+    task = steps(*[bash("true")] * 10, write("a", ""))
+    assert (await Pi(repo.root).run_task_file(add("job.yaml", task))).applied
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("steps: []\nsteps: []", "steps"),
+        ("steps: [{tool: write, input: {path: a, content: 2024-13-45}}]", "job.yaml"),
+        ("steps: [{tool: bash, input: {command: ls, timeuot: 1}}]", "timeuot"),
+        (steps(bash("ls"), bash("cat <<'EOF'\n{{step_1.output}}\nEOF")), "quot"),
+    ],
+)
+async def test_a_task_file_that_would_mislead_is_refused(repo, add, text, said):
+    with pytest.raises(UserError, match=said):
+        await Pi(repo.root).run_task_file(add("job.yaml", text))
