@@ -3,9 +3,10 @@
 import os
 import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from lanes.tree import Listing
 from oplog import Store, Value
@@ -14,10 +15,12 @@ from oplog.disk import writing_to
 from oplog.values import OsText
 
 
-class FileResult(Value):
+# Not a model, which takes several times the memory: there is one for every file.
+@dataclass(frozen=True, slots=True)
+class FileResult:
     key: str
     findings: tuple[Finding, ...] = ()
-    cited: dict[OsText, str] = Field(default_factory=dict)
+    cited: dict[OsText, str] = field(default_factory=dict)
     """The content ID of each other file that its findings cite."""
 
     def holds(self, key: str, files: Listing) -> bool:

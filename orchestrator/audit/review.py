@@ -64,13 +64,13 @@ def remember(record: Record) -> None:
         if final[each := finding.fingerprint].verdict == "unchecked"
     }
     unreviewed -= {each for lane in reviewers(job) if lane.succeeded for each in lane.spec.reviews}
-    found, doubtful = dict[str, set[str]](), set[str]()
+    found, doubtful = dict[str, tuple[str, ...]](), set[str]()
     for lane in examiners(job):
         shard, reported = {each.path for each in lane.spec.attached}, list(reported_by(lane))
         for path in shard:
             # A finding in a file outside the shard may be owed to any file in it.
             own = {each.fingerprint for each in reported if each.path == path or each.path not in shard}
-            found.setdefault(path, set()).update(own)
+            found[path] = tuple(own.union(found.get(path, ())))
             doubtful.update([path] if not lane.succeeded or own & unreviewed else [])
     results = {}
     for path in found.keys() - doubtful:
