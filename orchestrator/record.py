@@ -157,6 +157,9 @@ class Record:
         return "running" if self.running else "paused" if job.paused else "crashed"
 
     def status_of(self, lane: Lane) -> LaneStatus:
+        if lane is self.state.parent and lane.status == "waiting" and self.state.job.finished:
+            # The parent has no turn in a fold to wait for: its tree is the result.
+            return "merged" if self.state.job.work.changes() else "unchanged"
         if lane.status != "running" or (self.running and lane.id in self.state.job.lanes):
             return lane.status
         return "crashed" if self.status == "crashed" else "waiting"

@@ -220,3 +220,10 @@ async def test_blame_reaches_back_through_earlier_sessions(repo, model):
         sessions.append((await Pi(repo.root, apply=apply).run(f"Write {content!r}.")).session)
     first, _, last = sessions
     assert [each["session"] for each in cli_json(repo.root, "blame", "f")] == [None, first, last, last]
+
+
+@pytest.mark.parametrize(("turns", "status"), [([write("a", "")], "merged"), ([], "unchanged")])
+async def test_the_parent_of_a_finished_job_is_not_shown_as_waiting(repo, model, turns, status):
+    model.set(parent=turns)
+    await Pi(repo.root).run("Go.")
+    assert [each["status"] for each in cli_json(repo.root, "lanes", "inspect")] == [status]
