@@ -98,6 +98,24 @@ class Repository:
         """The output of a command that was given `-z`."""
         return os.fsdecode(self.git(*arguments, stdin=stdin, check=check)).split("\0")[:-1]
 
+    def tracks(self, name: str) -> bool:
+        """Whether the index holds that file, or any under that directory. An absolute name is outside it."""
+        return not os.path.isabs(name) and bool(
+            self.records("--literal-pathspecs", "ls-files", "-z", "--", name)
+        )
+
+    def staged_modes(self) -> dict[str, str]:
+        staged = (record.partition("\t") for record in self.records("ls-files", "-z", "--stage"))
+        return {path: details[:6] for details, _, path in staged}
+
+    def untracked(self) -> list[str]:
+        """A nested repository is one path that ends in a slash."""
+        return self.records("ls-files", "-z", "--others", "--exclude-standard")
+
+    def ignored(self) -> list[str]:
+        """A directory that is ignored whole is one path that ends in a slash."""
+        return self.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+
     def unfinished_business(self) -> str | None:
         """The merge, rebase or the like that the user is in the middle of."""
         return next((name for marker, name in _IN_PROGRESS.items() if (self.git_dir / marker).exists()), None)

@@ -37,11 +37,8 @@ def carry(
     carried = Carried(root)
     root.mkdir(exist_ok=True)
     _find_foreign(repository, base, secrets, carried)
-    listed = repository.records(
-        "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-    )
     # Bytecode is cheap to make again, and pytest's names the user's files in its tracebacks.
-    ignored = {path.rstrip("/") for path in listed if not f"/{path}".endswith("/__pycache__/")}
+    ignored = {path.rstrip("/") for path in repository.ignored() if not f"/{path}".endswith("/__pycache__/")}
     tops = ignored | carried.foreign
     off_limits = set(map(str, private))
     for top in sorted(tops):
@@ -57,10 +54,8 @@ def carry(
 
 
 def _find_foreign(repository: Repository, base: Tree, secrets: SecretFiles, carried: Carried) -> None:
-    staged = (record.partition("\t") for record in repository.records("ls-files", "-z", "--stage"))
-    modes = {path: details[:6] for details, _, path in staged}
-    untracked = repository.records("ls-files", "-z", "--others", "--exclude-standard")
-    for path in {*modes, *untracked} - base.base.files.keys():
+    modes = repository.staged_modes()
+    for path in {*modes, *repository.untracked()} - base.base.files.keys():
         with suppress(OSError):
             size = (repository.root / path).lstat().st_size
             if secrets.hides(path):

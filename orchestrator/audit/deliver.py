@@ -26,19 +26,14 @@ def check(project: Project, delivery: Delivery, baseline: str | None) -> None:
 
 def _check_output(project: Project, name: str, baseline: str | None) -> None:
     repository = project.repository
-    path, inside = repository.root / name, not os.path.isabs(name)
+    path = repository.root / name
     if path.is_dir() or not path.parent.is_dir():
         fault = "it is no file in a directory that exists"
     elif name == baseline:
         fault = "it is the baseline, whose findings the report leaves out"
-    elif inside and path.is_symlink():
+    elif not os.path.isabs(name) and path.is_symlink():
         fault = "it is a symbolic link"
-    elif (
-        inside
-        and path.is_file()
-        and repository.records("--literal-pathspecs", "ls-files", "-z", "--", name)
-        and not reports.may_be_replaced(path.read_bytes())
-    ):
+    elif path.is_file() and repository.tracks(name) and not reports.may_be_replaced(path.read_bytes()):
         fault = "git tracks it, and it is not an earlier report"
     else:
         return

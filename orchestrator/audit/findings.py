@@ -12,6 +12,10 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 QUOTE_CHARACTERS_MAX = 200
 
 
+def is_at_least(severity: Severity, bound: Severity) -> bool:
+    return SEVERITIES.index(severity) >= SEVERITIES.index(bound)
+
+
 def locate(text: str, quote: str, line: int, given: Container[int] = ()) -> int | None:
     """The line of the quote that is nearest to `line`, among those `given` if it is there. White space may differ."""
     pattern, places, number, position = r"\s+".join(map(re.escape, quote.split())), [], 1, 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from oplog import ops
 from oplog.audits import Finding, Severity
-from orchestrator.audit.findings import SEVERITIES, fold
+from orchestrator.audit.findings import fold, is_at_least
 from orchestrator.state import Job, Lane
 
 
@@ -49,13 +49,13 @@ class AuditResult:
     def reaches(self, severity: Severity) -> bool:
         """A finding that nobody could check counts: only a refuted one does not."""
         standing = (finding for finding in self.findings if finding.verdict != "refuted")
-        return any(SEVERITIES.index(finding.severity) >= SEVERITIES.index(severity) for finding in standing)
+        return any(is_at_least(finding.severity, severity) for finding in standing)
 
 
 def _is_known(finding: Finding, known: Mapping[str, Severity]) -> bool:
     """A graver fault on a known line is news."""
     was = known.get(finding.fingerprint)
-    return was is not None and SEVERITIES.index(finding.severity) <= SEVERITIES.index(was)
+    return was is not None and is_at_least(was, finding.severity)
 
 
 def lost_report(lane: Lane) -> bool:

@@ -161,14 +161,7 @@ def _key(path: str, imports: list[str], files: Listing) -> str:
 
 def _trusted_cache(project: Project, request: Request, name: str, since: Since | None) -> Path:
     path = cache.location(project.store, project.repository.root, request.delivery.cache, name)
-    inside = request.delivery.cache and not os.path.isabs(request.delivery.cache)
-    if (
-        since
-        and inside
-        and project.repository.records(
-            "--literal-pathspecs", "ls-files", "-z", "--", request.delivery.cache or ""
-        )
-    ):
+    if since and request.delivery.cache and project.repository.tracks(request.delivery.cache):
         message = f"The cache {request.delivery.cache} is tracked by git, so the change under audit could have written it."
         raise UserError(message, hint="Keep the cache outside the repository, or ignore it.")
     return path
@@ -180,11 +173,7 @@ def _baseline(
     """One that the repository holds is taken from the trusted revision, which may not have it yet."""
     if name is None:
         return {}
-    if (
-        since
-        and not os.path.isabs(name)
-        and project.repository.records("--literal-pathspecs", "ls-files", "-z", "--", name)
-    ):
+    if since and project.repository.tracks(name):
         entry = since.base.files.get(name)
         return known_in(contents.read(entry.oid), name) if entry else {}
     try:

@@ -96,9 +96,7 @@ class SkipRules:
 
 def outside_the_base(repository: Repository, found: Scan) -> Iterator[tuple[str, str]]:
     """What is on disk and in no tree, each with its reason."""
-    for path in repository.records(
-        "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-    ):
+    for path in repository.ignored():
         inside = (
             list(islice(_files_under(repository.root, path), IGNORED_LISTED_MAX + 1))
             if path.endswith("/")
@@ -108,10 +106,9 @@ def outside_the_base(repository: Repository, found: Scan) -> Iterator[tuple[str,
             (each, "ignored") for each in (inside if 0 < len(inside) <= IGNORED_LISTED_MAX else [path])
         )
     if ".gitmodules" in found.base.files:
-        staged = (record.partition("\t") for record in repository.records("ls-files", "-z", "--stage"))
-        yield from ((f"{path}/", "submodule") for details, _, path in staged if details.startswith("160000"))
-    untracked = repository.records("ls-files", "-z", "--others", "--exclude-standard")
-    yield from ((path, "nested repository") for path in untracked if path.endswith("/"))
+        modes = repository.staged_modes()
+        yield from ((f"{path}/", "submodule") for path, mode in modes.items() if mode == "160000")
+    yield from ((path, "nested repository") for path in repository.untracked() if path.endswith("/"))
     yield from ((path, "secret") for path in found.hidden if os.path.lexists(repository.root / path))
     yield from ((path, "unreadable, or too large") for path in found.unreadable)
 
