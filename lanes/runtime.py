@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from lanes.contents import Contents
+from lanes.agent.state import LaneState
+from lanes.files.contents import Contents
+from lanes.files.redaction import Redactor
 from lanes.git.ignored import IgnoredFiles
 from lanes.models import Model
-from lanes.redaction import Redactor
-from lanes.state import LaneState
 from lanes.workspace import Workspace
 from oplog import Change, Op, Preamble, Settings, ToolCall
 

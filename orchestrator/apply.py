@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 
 import trio
 
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Base, Tree
 from lanes.git.snapshot import scan
 from lanes.merge.trees import Steps, merge_into, merge_steps
-from lanes.secrets import SecretFiles
-from lanes.tree import Base, Tree
 from oplog import Change, Conflict, PiError, UserError, ops
 from oplog.words import listed
 from orchestrator import worktree

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from lanes.contents import Contents
-from lanes.diff import GIT_MODES, quoted
+from lanes.files.contents import Contents
+from lanes.files.diff import GIT_MODES, quoted
+from lanes.files.tree import Base, Tree
 from lanes.git.repository import GitError, Repository
 from lanes.git.snapshot import list_commit, uncommitted
 from lanes.merge.trees import merge_into
-from lanes.tree import Base, Tree
 from oplog import Change, Entry, Net, UserError, content_id
 from oplog.words import listed
 from orchestrator.apply import ApplyRefused

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import trio
 
-from lanes.commands import bounded
+from lanes.agent.state import OUTCOME_UNKNOWN, LaneState
 from lanes.merge.trees import merge_into
 from lanes.runtime import Runtime
-from lanes.state import OUTCOME_UNKNOWN, LaneState
 from lanes.tools import Outcome, Refusal, Tool
 from lanes.tools.bash import Bash
+from lanes.tools.commands import bounded
 from lanes.tools.tool import Signature
 from oplog import ops
 from orchestrator import apply, prompts

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import trio
 
-from lanes.commands import run_check
-from lanes.globs import Globs
+from lanes.agent.state import LaneState
+from lanes.files.globs import Globs
+from lanes.files.tree import Tree
 from lanes.runtime import Runtime
-from lanes.state import LaneState
-from lanes.tree import Tree
+from lanes.tools.commands import run_check
 from lanes.workspace import Command
 from oplog import ops
 from orchestrator import prompts

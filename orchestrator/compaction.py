@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import trio
 
-from lanes.context import summarise
+from lanes.agent.compaction import summarise
 from lanes.models import Failure
 from lanes.runtime import Runtime
 from oplog import ops

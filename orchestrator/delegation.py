@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt
 
-from lanes.diff import patch
-from lanes.redaction import Redactor
+from lanes.files.diff import patch
+from lanes.files.redaction import Redactor
 from lanes.tools import Arguments, Refusal
 from lanes.tools.paging import page
 from lanes.tools.tool import Signature

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lanes.git.repository import Repository
-from lanes.workspace import Description, describe, sweep
+from lanes.workspace import BackendInfo, describe, remove_unused_caches
 from oplog import UserError
 from orchestrator import config, typescript_pi
 from orchestrator.budget import require_model
@@ -15,7 +15,7 @@ from orchestrator.budget import require_model
 class Diagnosis:
     repository: str | None = None
     model: str | None = None
-    workspace: Description | None = None
+    workspace: BackendInfo | None = None
     stored_bytes: int = 0
     cache_bytes: int = 0
     problems: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ def diagnose(notify: Callable[[str], None]) -> Diagnosis:
         model=settings.model,
         workspace=describe(repository, settings.sandbox),
         stored_bytes=sum(path.stat().st_size for path in repository.sessions_dir.glob("*/*")),
-        cache_bytes=sweep(repository, dry_run=True),
+        cache_bytes=remove_unused_caches(repository, dry_run=True),
         problems=tuple(problems),
     )
 

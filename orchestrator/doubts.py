@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
 from lanes.merge.edits import added_keys
 from lanes.merge.names import NameWatch
 from oplog import Conflict

@@ -7,12 +7,12 @@ from typing import Any
 
 import trio
 
-from lanes import agent
-from lanes.commands import run_command
+from lanes.agent import loop as agent
+from lanes.agent.state import OUTCOME_UNKNOWN, LaneState
 from lanes.models import Model, check_model
 from lanes.runtime import Runtime
-from lanes.state import OUTCOME_UNKNOWN, LaneState
 from lanes.tools import Outcome, Refusal, Tool
+from lanes.tools.commands import run_command
 from lanes.workspace import Command, Workspace
 from oplog import LaneSpec, Plan, UserError, ops
 from oplog.plans import Step

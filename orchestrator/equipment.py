@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from lanes.files.secrets import SecretFiles
 from lanes.git.ignored import IgnoredFiles
 from lanes.models import Model
 from lanes.runtime import Runtime
-from lanes.secrets import SecretFiles
 from lanes.tools import BASIC_TOOLS, Tool
 from lanes.workspace import Workspace
 from orchestrator.permissions import Permissions

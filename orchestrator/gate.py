@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import trio
 
-from lanes.attachments import Attachments
-from lanes.models import Facts, Failure, Model, Request, Response, facts_of, tokens_in
+from lanes.agent.attachments import Attachments
+from lanes.models import Failure, Model, ModelFacts, Request, Response, facts_of, tokens_in
 from oplog import History, Usage, ops
 from oplog.providers import Price
 from orchestrator.budget import Amount, cap_of, describe_cap, option_to_raise, output_that_fits
@@ -51,7 +51,7 @@ class Gate:
         self._models = models
         self._pause = pause
         self._attachments = Attachments(session.state.job.base, session.contents, session.redact)
-        self.facts: Callable[[str], Facts] = cache(partial(facts_of, settings=self._settings))
+        self.facts: Callable[[str], ModelFacts] = cache(partial(facts_of, settings=self._settings))
         self.cap = cap_of(self._settings)
         self.spent = Amount.of(usage for lane in session.state.lanes.values() for usage in lane.usages)
         self._reserved: dict[str, Amount] = {}

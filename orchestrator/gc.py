@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from lanes.git.repository import PINS
-from lanes.workspace import sweep
+from lanes.workspace import remove_unused_caches
 from oplog import CorruptLog, ops
 from orchestrator.record import Project, Record
 
@@ -38,7 +38,7 @@ def collect(project: Project, *, keep_days: float, unapplied: bool, dry_run: boo
         # The directory itself stays, so that its ID is never given out again.
         doomed = [path for session in collected.dropped for path in (store.directory / session).iterdir()]
         doomed += [path for path in store.blobs.directory.glob("*") if path.name not in named]
-        collected.bytes = sum(path.stat().st_size for path in doomed) + sweep(
+        collected.bytes = sum(path.stat().st_size for path in doomed) + remove_unused_caches(
             project.repository, dry_run=dry_run
         )
         if not dry_run:

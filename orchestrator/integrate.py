@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.text import TextView
+from lanes.files.tree import Tree
 from lanes.merge.lines import count_markers
-from lanes.merge.trees import Clash, merge_into
+from lanes.merge.trees import FileConflict, merge_into
 from lanes.runtime import Runtime
-from lanes.tools.text import TextView
-from lanes.tree import Tree
 from oplog import Change, Conflict, LaneSpec, ops
 from orchestrator import prompts
 from orchestrator.audit.review import withheld_in
@@ -157,7 +157,7 @@ async def _mark(runtime: Runtime, reached: Climb) -> None:
         await reached.settle(clash, None, {clash.path: clash.marked()}, runtime)
 
 
-def _shown(runtime: Runtime, clashes: Sequence[Clash]) -> list[tuple[Conflict, str]]:
+def _shown(runtime: Runtime, clashes: Sequence[FileConflict]) -> list[tuple[Conflict, str]]:
     """Redacted whole: an excerpt may lack the line that gives a key away."""
     return [
         (

@@ -9,19 +9,19 @@ from typing import Any, Literal
 
 import trio
 
-from lanes.contents import Contents
-from lanes.disk import FILE_BYTES_MAX
+from lanes.agent.instructions import instructions, read_through_link
+from lanes.files.contents import Contents
+from lanes.files.disk import FILE_BYTES_MAX
+from lanes.files.globs import Globs
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Tree
 from lanes.git.snapshot import Scan, scan
-from lanes.globs import Globs
-from lanes.instructions import instructions, read_through_link
 from lanes.merge.trees import merge_into
-from lanes.secrets import SecretFiles
-from lanes.skills import skills
 from lanes.tools import BASIC_TOOLS
 from lanes.tools.bash import BASH
 from lanes.tools.files import READ
+from lanes.tools.skills import skills
 from lanes.tools.tool import Signature
-from lanes.tree import Tree
 from lanes.workspace import describe
 from oplog import Change, Plan, Preamble, Sandbox, Settings, UserError, ops
 from oplog.audits import Audit

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from lanes.commands import run_command
-from lanes.globs import Globs
+from lanes.agent.state import LaneState
+from lanes.files.globs import Globs
+from lanes.files.tree import File, Tree
 from lanes.merge import edits
 from lanes.merge.file import by_structure, has_structure
 from lanes.merge.lines import Favour, merge_lines
-from lanes.merge.trees import Clash, merge_into
+from lanes.merge.trees import FileConflict, merge_into
 from lanes.runtime import Runtime
-from lanes.state import LaneState
-from lanes.tree import File, Tree
+from lanes.tools.commands import run_command
 from lanes.workspace import Command
 from oplog import Change, ops
 from oplog.settings import MergeRule, Regenerate
@@ -26,7 +26,7 @@ class Climb:
 
     onto: Tree
     changes: tuple[Change, ...]
-    open: list[Clash]
+    open: list[FileConflict]
     rungs: dict[str, ops.Rung] = field(default_factory=dict)
 
     async def put(self, files: Settlement, runtime: Runtime) -> None:
@@ -36,7 +36,9 @@ class Climb:
         runtime.contents.learn(made)
         self.changes = (*(change for change in self.changes if change.path not in files), *made)
 
-    async def settle(self, clash: Clash, rung: ops.Rung | None, files: Settlement, runtime: Runtime) -> None:
+    async def settle(
+        self, clash: FileConflict, rung: ops.Rung | None, files: Settlement, runtime: Runtime
+    ) -> None:
         await self.put(files, runtime)
         self.open.remove(clash)
         if rung:
@@ -67,7 +69,7 @@ def rule_for(runtime: Runtime, path: str) -> MergeRule | None:
     return next((rule for glob, rule in runtime.settings.merge.items() if Globs([glob]).matches(path)), None)
 
 
-def take(clash: Clash, side: Favour) -> Settlement | None:
+def take(clash: FileConflict, side: Favour) -> Settlement | None:
     """That side's lines where they conflict, or its whole file where there are no lines to compare."""
     if clash.is_text and clash.ours and clash.theirs:
         return {clash.path: File(clash.mode, merge_lines(clash.path, *clash.versions(), favour=side).content)}
@@ -80,7 +82,7 @@ def take(clash: Clash, side: Favour) -> Settlement | None:
     )
 
 
-def _by_strategy(runtime: Runtime, clash: Clash) -> bytes | None:
+def _by_strategy(runtime: Runtime, clash: FileConflict) -> bytes | None:
     for glob, strategy in runtime.strategies if clash.ours and clash.theirs else ():
         try:
             merged = strategy(clash.path, *clash.versions()) if Globs([glob]).matches(clash.path) else None
@@ -91,7 +93,7 @@ def _by_strategy(runtime: Runtime, clash: Clash) -> bytes | None:
     return None
 
 
-def _replayed(runtime: Runtime, lane: Lane, clash: Clash) -> bytes | None:
+def _replayed(runtime: Runtime, lane: Lane, clash: FileConflict) -> bytes | None:
     base, ours, theirs = clash.versions()
     rewrites = (
         edits.logged_edits(lane.log, clash.their_path, base, theirs, runtime.contents) if clash.base else None

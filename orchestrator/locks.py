@@ -7,8 +7,8 @@ from functools import reduce
 from itertools import pairwise
 from operator import or_
 
-from lanes.globs import Globs
-from lanes.tree import Tree, parents
+from lanes.files.globs import Globs
+from lanes.files.tree import Tree, parents
 from oplog import Plan
 from orchestrator.plan import Graph
 

@@ -1,7 +1,7 @@
 """What needs the user's say-so. It follows from the mode and the sandbox, never from reading a command."""
 
-from lanes.globs import Globs
-from lanes.state import LaneState
+from lanes.agent.state import LaneState
+from lanes.files.globs import Globs
 from oplog import UserError
 from orchestrator.session import Session
 

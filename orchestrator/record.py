@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.tree import Base
 from lanes.git.repository import Repository
 from lanes.git.snapshot import load_base
-from lanes.tree import Base
 from oplog import Change, Op, PiError, Snapshot, Store, UserError, ops
 from oplog.store import only
 from orchestrator.state import Lane, LaneStatus, SessionState

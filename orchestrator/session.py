@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import trio
 
-from lanes.redaction import Redactor, known_secrets
-from lanes.tree import Base
+from lanes.files.redaction import Redactor, known_secrets
+from lanes.files.tree import Base
 from oplog import Op, Preamble, Settings, UserError, ops
 from oplog.words import listed
 from oplog.writer import Writer, open_log_file

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Literal
 
+from lanes.files.tree import File
 from lanes.merge.lines import count_markers, hunks
-from lanes.merge.trees import Clash
+from lanes.merge.trees import FileConflict
 from lanes.runtime import Runtime
-from lanes.tree import File
 from oplog import Conflict, UserError, ops
 from orchestrator.ladder import Climb, Settlement, climb, take
 from orchestrator.state import Lane
@@ -65,13 +65,13 @@ def _conflicted(host: Lane) -> list[Lane]:
     ]
 
 
-def _places(clash: Clash) -> set[tuple[str, bytes]]:
+def _places(clash: FileConflict) -> set[tuple[str, bytes]]:
     """Our side of each conflict in the file."""
     found = hunks(clash.marked().content) if clash.is_text and clash.ours and clash.theirs else []
     return {(clash.path, ours) for ours, _, _ in found} or {(clash.path, clash.versions()[1])}
 
 
-def _edited(clash: Clash, edit: Editor) -> Settlement:
+def _edited(clash: FileConflict, edit: Editor) -> Settlement:
     if not clash.is_text:
         raise UserError(
             f"{clash.path} cannot be edited: {clash.reason}.", hint="Take a side with --ours or --theirs."

@@ -1,6 +1,6 @@
 """What stands around every tool call: extensions' hooks before it and, in a conversation, the user after it."""
 
-from lanes.state import LaneState
+from lanes.agent.state import LaneState
 from lanes.tools import Refusal
 from oplog import Change, ToolCall
 from oplog.words import listed

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 
-from lanes.commands import run_check, run_command
+from lanes.agent.state import LaneState
 from lanes.models import open_models
 from lanes.runtime import Runtime
-from lanes.state import LaneState
 from lanes.tools import Outcome, perform
+from lanes.tools.commands import run_check, run_command
 from lanes.workspace import Command, open_workspace
 from oplog import Change, Op, Settings, ops
 from oplog.settings import Regenerate

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.contents import Contents
-from lanes.disk import TooLarge, read_file
-from lanes.tree import Base, File, Tree, parents
+from lanes.files.contents import Contents
+from lanes.files.disk import TooLarge, read_file
+from lanes.files.tree import Base, File, Tree, parents
 from oplog import Change, Conflict, Entry, content_id
 from oplog.disk import sync_files, writing_to
 

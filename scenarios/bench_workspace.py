@@ -17,11 +17,11 @@ from typing import Literal
 
 import trio
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Tree
 from lanes.git.repository import Repository, git
 from lanes.git.snapshot import scan
-from lanes.secrets import SecretFiles
-from lanes.tree import Tree
 from lanes.workspace import Command, Workspace, describe, open_workspace, sweep
 from oplog import Blobs, Sandbox, Settings
 

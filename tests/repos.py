@@ -4,11 +4,11 @@ import os
 import subprocess
 from pathlib import Path
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Tree
 from lanes.git.repository import Repository
 from lanes.git.snapshot import scan
-from lanes.secrets import SecretFiles
-from lanes.tree import Tree
 from oplog import Blobs
 
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import trio
 import trio.testing
 
-from lanes.context import SUMMARISE
+from lanes.agent.compaction import SUMMARISE
+from lanes.files.tree import File
 from lanes.models import Failure, Response
-from lanes.tree import File
-from lanes.workspace import Ran
+from lanes.workspace import CommandResult
 from oplog import Prompt, Reply, Sandbox, Settings, ToolCall, Usage, ops
 from oplog.writer import Writer, open_log_file
 from orchestrator import Observer
@@ -144,12 +144,12 @@ class Outside:
     async def run(self, lane_id, tree, command):
         if command.script == "check":
             await trio.sleep(self.chance.expovariate(1))
-            return Ran(b"", 0 if tree.get("ok") else 1)
+            return CommandResult(b"", 0 if tree.get("ok") else 1)
         self.commands[command.script] += 1
         await trio.sleep(self.chance.expovariate(1))
         path, text = command.script.split()
         old = self.record.contents.read(entry.oid) if (entry := tree.get(path)) else b""
-        return Ran(b"", 0, {path: File("file", old + text.encode() + b"\n")}, seconds=1)
+        return CommandResult(b"", 0, {path: File("file", old + text.encode() + b"\n")}, seconds=1)
 
     async def release(self, lane_id):
         pass

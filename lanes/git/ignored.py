@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from lanes.disk import read_file
+from lanes.files.disk import read_file
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import File, parents
 from lanes.git.repository import Repository
-from lanes.secrets import SecretFiles
-from lanes.tree import File, parents
 
 
 class IgnoredFiles:

@@ -12,10 +12,10 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
-from lanes.disk import TooLarge, read_file
+from lanes.files.disk import TooLarge, read_file
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Base, Listing
 from lanes.git.repository import Repository
-from lanes.secrets import SecretFiles
-from lanes.tree import Base, Listing
 from oplog import Blobs, Change, CorruptLog, Entry, Mode, Snapshot, content_id
 
 MODES: dict[str, Mode] = {"100644": "file", "100664": "file", "100755": "exec", "120000": "link"}

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.refusal import Refusal
+from lanes.files.text import TextView, plain
 from lanes.merge.lines import hunks
-from lanes.tools import Refusal
-from lanes.tools.files import Edit
-from lanes.tools.text import TextView, plain
+from lanes.tools.files import EditArguments
 from oplog import Op, ToolCall, ops, spliced
 
 Rewrite = tuple[str, str]
@@ -41,7 +41,7 @@ def logged_edits(
                     continue
                 with suppress(ValidationError):  # An extension may have replaced the tool.
                     rewrites += _as_whole_lines(
-                        TextView(content).text, Edit.model_validate_json(call.arguments)
+                        TextView(content).text, EditArguments.model_validate_json(call.arguments)
                     )
                 content = contents.read(change.after.oid)
     return rewrites if content == theirs and replay(rewrites, base) == theirs else None
@@ -79,7 +79,7 @@ def added_keys(base: bytes, side: bytes) -> set[bytes]:
     return {key for key in keys if re.search(rb"\w", key)}
 
 
-def _as_whole_lines(text: str, edit: Edit) -> Iterator[Rewrite]:
+def _as_whole_lines(text: str, edit: EditArguments) -> Iterator[Rewrite]:
     for each in edit.edits:
         old = plain(each.old)
         start = max(text.find(old), 0)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from lanes.files.tree import is_binary
 from lanes.git.repository import git
-from lanes.tree import is_binary
 from oplog import Conflict
 
 Favour = Literal["ours", "theirs", "union"]

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.tree import File, Tree, is_binary, parents
 from lanes.merge.lines import between_markers, merge_lines
 from lanes.merge.renames import Renames
-from lanes.tree import File, Tree, is_binary, parents
 from oplog import Change, Conflict, Entry, Mode, Net
 
 Steps = Sequence[Sequence[Change]]
 
 
 @dataclass(frozen=True, slots=True)
-class Clash:
+class FileConflict:
     """A path that git's merge leaves open, with all that is needed to settle it. `None` means absent."""
 
     path: str
@@ -57,7 +57,7 @@ class Clash:
 class MergedTree:
     changes: tuple[Change, ...]
     """To our tree, for the paths that merged."""
-    clashes: tuple[Clash, ...] = ()
+    clashes: tuple[FileConflict, ...] = ()
 
     @property
     def conflicts(self) -> tuple[Conflict, ...]:
@@ -119,7 +119,7 @@ class _Merge:
     their_renames: Renames
     kept: list[Change] = field(default_factory=list)
     made: dict[str, tuple[Entry | None, File | None]] = field(default_factory=dict)
-    clashes: list[Clash] = field(default_factory=list)
+    clashes: list[FileConflict] = field(default_factory=list)
     dealt_with: set[str] = field(default_factory=set)
 
     def take(self, change: Change) -> None:
@@ -148,7 +148,7 @@ class _Merge:
             self.dealt_with.discard(their_move.path if their_move else "")
             self._combine(path, base, current, change.after, path)
 
-    def strays(self, since: Tree, theirs: Sequence[Change], merged: Tree) -> Iterator[Clash]:
+    def strays(self, since: Tree, theirs: Sequence[Change], merged: Tree) -> Iterator[FileConflict]:
         """Files that one side added to a directory that the other moved away."""
         their_tree = since.apply(theirs) if any(change.after is None for change in theirs) else since
         directories = {
@@ -165,7 +165,7 @@ class _Merge:
                 for path in adder.changes:
                     if path.startswith(f"{directory}/") and (entry := merged.get(path)):
                         file = self.contents.file(entry)
-                        yield Clash(
+                        yield FileConflict(
                             path, reason, None, None if we_moved else file, file if we_moved else None, path
                         )
 
@@ -205,7 +205,7 @@ class _Merge:
         displaces: tuple[str, ...] = (),
     ) -> None:
         old, our, their = (self.contents.file(entry) if entry else None for entry in (base, ours, theirs))
-        self.clashes.append(Clash(path, reason, old, our, their, their_path or path, displaces))
+        self.clashes.append(FileConflict(path, reason, old, our, their, their_path or path, displaces))
 
 
 def _mode(base: Mode | None, ours: Mode | None, theirs: Mode | None) -> Mode:
@@ -213,7 +213,7 @@ def _mode(base: Mode | None, ours: Mode | None, theirs: Mode | None) -> Mode:
     return (theirs if ours == (base or "file") else ours) or ours or theirs or "file"
 
 
-def _collisions(tree: Tree, changes: Sequence[Change], contents: Contents) -> Iterator[Clash]:
+def _collisions(tree: Tree, changes: Sequence[Change], contents: Contents) -> Iterator[FileConflict]:
     for change in changes:
         if change.after and not change.before:
             in_the_way = [directory for directory in parents(change.path) if tree.get(directory)]
@@ -222,7 +222,7 @@ def _collisions(tree: Tree, changes: Sequence[Change], contents: Contents) -> It
             if in_the_way:
                 contents.learn([change])
                 reason = "one has a file where the other has a directory"
-                yield Clash(
+                yield FileConflict(
                     change.path,
                     reason,
                     None,

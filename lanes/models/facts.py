@@ -17,7 +17,7 @@ _OUTPUT_TOKENS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class ModelFacts:
     window: int | None
     output_max: int
     """The longest reply to expect when no limit is set."""
@@ -41,7 +41,7 @@ class Facts:
         ) / 1e6
 
 
-def facts_of(name: str, settings: Settings) -> Facts:
+def facts_of(name: str, settings: Settings) -> ModelFacts:
     """What is known of `PROVIDER/NAME`. Needs no key and sends nothing."""
     prefix, _, model = name.strip().partition("/")
     spec = settings.models.get(name.strip()) or ModelSpec.model_construct()
@@ -54,5 +54,5 @@ def facts_of(name: str, settings: Settings) -> Facts:
     )
     output_max = spec.output_max or (min(usual, max(1, window // 4)) if window else usual)
     if spec.price or not listing.prices:
-        return Facts(window, output_max, spec.price)
-    return Facts(window, output_max, listing.prices[0][1], listing.prices[1:])
+        return ModelFacts(window, output_max, spec.price)
+    return ModelFacts(window, output_max, listing.prices[0][1], listing.prices[1:])

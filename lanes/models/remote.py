@@ -10,7 +10,7 @@ import trio
 from lanes.models.faults import Cause, Fault
 from lanes.models.interface import Failure, Model, Request, Response
 from lanes.models.providers import Endpoint
-from lanes.models.retries import Patience
+from lanes.models.retries import RetryPolicy
 from lanes.models.route import Route
 from lanes.models.traffic import Errand, Traffic
 from oplog import Reply, Settings, Usage, UserError
@@ -30,9 +30,9 @@ _DETAILS: dict[Cause, str] = {
 
 
 @asynccontextmanager
-async def open_models(settings: Settings, patience: Patience | None = None) -> AsyncIterator[Model]:
+async def open_models(settings: Settings, patience: RetryPolicy | None = None) -> AsyncIterator[Model]:
     """One model that serves any `PROVIDER/NAME`. It costs nothing until its first request."""
-    patience = patience or Patience()
+    patience = patience or RetryPolicy()
     if timeout_s := settings.request.timeout_s:
         patience = replace(patience, stall_s=timeout_s, attempt_s=max(patience.attempt_s, timeout_s))
     models = _RemoteModels(settings, patience)
@@ -44,11 +44,11 @@ async def open_models(settings: Settings, patience: Patience | None = None) -> A
 
 def body_of(request: Request, settings: Settings) -> bytes:
     """What would be sent, before any adapting to a server's refusals. Needs no key."""
-    return Route(request.model, settings, Patience(), needs_key=False).letter(request).body
+    return Route(request.model, settings, RetryPolicy(), needs_key=False).letter(request).body
 
 
 class _RemoteModels:
-    def __init__(self, settings: Settings, patience: Patience) -> None:
+    def __init__(self, settings: Settings, patience: RetryPolicy) -> None:
         self._settings = settings
         self._patience = patience
         self._routes: dict[str, Route] = {}

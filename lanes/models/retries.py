@@ -14,7 +14,7 @@ _WAIT_IN_WORDS = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class RetryPolicy:
     attempts_max: int = 8
     first_contact_attempts_max: int = 3
     """A server that was never reached is more likely mistyped than busy."""

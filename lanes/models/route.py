@@ -12,7 +12,7 @@ from lanes.models.faults import Fault
 from lanes.models.interface import Request
 from lanes.models.providers import find_endpoint
 from lanes.models.quirks import Quirks, refuses_reasoning
-from lanes.models.retries import Patience
+from lanes.models.retries import RetryPolicy
 from lanes.models.tokens import tokens_in, tokens_of_text
 from lanes.models.transcript import Transcripts
 from lanes.models.warming import Warming
@@ -34,7 +34,9 @@ class Letter:
 
 
 class Route:
-    def __init__(self, model: str, settings: Settings, patience: Patience, *, needs_key: bool = True) -> None:
+    def __init__(
+        self, model: str, settings: Settings, patience: RetryPolicy, *, needs_key: bool = True
+    ) -> None:
         """Raises `UserError`."""
         self.endpoint = find_endpoint(model, settings, needs_key=needs_key)
         self._tuning = settings.request

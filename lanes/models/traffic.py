@@ -9,7 +9,7 @@ import trio
 
 from lanes.models.concurrency import Concurrency
 from lanes.models.faults import Fault, Throttled, Unreachable
-from lanes.models.retries import Patience, wait_asked_s
+from lanes.models.retries import RetryPolicy, wait_asked_s
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +28,7 @@ class Errand:
 
 
 class Traffic:
-    def __init__(self, patience: Patience, *, has_key: bool) -> None:
+    def __init__(self, patience: RetryPolicy, *, has_key: bool) -> None:
         self._patience = patience
         self._has_key = has_key
         self._key_is_unproven = has_key

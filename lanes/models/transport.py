@@ -13,7 +13,7 @@ from httpx_sse import EventSource
 from lanes.models.assembly import Assembly
 from lanes.models.faults import Fault, Unreachable, classify
 from lanes.models.providers import Endpoint
-from lanes.models.retries import Patience
+from lanes.models.retries import RetryPolicy
 from lanes.models.route import Letter
 from oplog import Reply
 
@@ -25,7 +25,7 @@ _HEADERS = {"content-type": "application/json", "accept": "text/event-stream", "
 class Transport:
     """A connection for each running lane: the cost of httpx's pool is quadratic in its connections."""
 
-    def __init__(self, patience: Patience) -> None:
+    def __init__(self, patience: RetryPolicy) -> None:
         self._patience = patience
         self._lines: dict[str, dict[tuple[str, bool], httpx.AsyncClient | httpx.AsyncHTTPTransport]] = {}
         self._addresses: dict[int, tuple[httpx.URL, httpx.Headers]] = {}

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from lanes.files.refusal import Refusal
 from lanes.tools.bash import BASH
 from lanes.tools.files import EDIT, READ, WRITE
-from lanes.tools.tool import Arguments, Outcome, Refusal, Tool, perform
+from lanes.tools.tool import Arguments, Outcome, Tool, perform
 
 BASIC_TOOLS: tuple[Tool[Any], ...] = (READ, WRITE, EDIT, BASH)
 

@@ -2,10 +2,11 @@
 
 from pydantic import Field, PositiveFloat
 
-from lanes.commands import run_command
+from lanes.agent.state import OUTCOME_UNKNOWN, LaneState
+from lanes.files.refusal import Refusal
 from lanes.runtime import Runtime
-from lanes.state import OUTCOME_UNKNOWN, LaneState
-from lanes.tools.tool import Arguments, Outcome, Refusal, Signature, Tool
+from lanes.tools.commands import run_command
+from lanes.tools.tool import Arguments, Outcome, Signature, Tool
 from lanes.workspace import Command
 from oplog.words import listed
 

@@ -5,15 +5,16 @@ from itertools import pairwise
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from lanes.redaction import PLACEHOLDER, gains_placeholder, placeholder_objection
+from lanes.agent.state import LaneState
+from lanes.files.redaction import PLACEHOLDER, gains_placeholder, placeholder_objection
+from lanes.files.refusal import Refusal
+from lanes.files.text import BOM, TextView, closest_passage, plain
+from lanes.files.tree import File, Tree, is_binary
 from lanes.runtime import Runtime
-from lanes.skills import read_user_skill
-from lanes.state import LaneState
 from lanes.tools.paging import page
 from lanes.tools.paths import LaneFiles
-from lanes.tools.text import BOM, TextView, nearest, plain
-from lanes.tools.tool import Arguments, Outcome, Refusal, Signature, Tool
-from lanes.tree import File, Tree, is_binary
+from lanes.tools.skills import read_user_skill
+from lanes.tools.tool import Arguments, Outcome, Signature, Tool
 from oplog import Entry, content_id
 
 _SAVED_OUTPUT = re.compile(r"output:([0-9a-f]{40})")
@@ -35,7 +36,7 @@ class Replacement(Arguments):
     new: str = Field(alias="newText")
 
 
-class Edit(Arguments):
+class EditArguments(Arguments):
     path: str
     edits: list[Replacement] = Field(min_length=1)
 
@@ -71,7 +72,7 @@ async def write(runtime: Runtime, lane: LaneState, arguments: Write) -> Outcome:
     return Outcome(f"Wrote {path}." if changes else f"{path} already had this content.", changes)
 
 
-async def edit(runtime: Runtime, lane: LaneState, arguments: Edit) -> Outcome:
+async def edit(runtime: Runtime, lane: LaneState, arguments: EditArguments) -> Outcome:
     files, path = writable(runtime, lane, arguments.path)
     file = _text_file(files, path)
     view = TextView(file.content)
@@ -107,7 +108,7 @@ def _locate(runtime: Runtime, view: TextView, old: str, label: str, path: str) -
     start = view.text.find(old)
     if start < 0:
         raise Refusal(
-            f"{label} was not found in {path}, so nothing was changed. {nearest(runtime.redact(view.text), old)}"
+            f"{label} was not found in {path}, so nothing was changed. {closest_passage(runtime.redact(view.text), old)}"
         )
     if (again := view.text.find(old, start + 1)) >= 0:
         first, second = (view.text.count("\n", 0, place) + 1 for place in (start, again))
@@ -152,6 +153,8 @@ def _directory_listing(tree: Tree, directory: str) -> str:
 READ = Tool(Signature("read", "Read a text file, or list a directory.", Read), read)
 WRITE = Tool(Signature("write", "Create a file, or replace all of it.", Write), write)
 EDIT = Tool(
-    Signature("edit", "Replace text in a file. Each oldText must match the original exactly once.", Edit),
+    Signature(
+        "edit", "Replace text in a file. Each oldText must match the original exactly once.", EditArguments
+    ),
     edit,
 )

@@ -1,7 +1,7 @@
 """Keeping what goes to the model within bounds."""
 
-from lanes.tools.text import lines_of
-from lanes.tools.tool import Refusal
+from lanes.files.refusal import Refusal
+from lanes.files.text import lines_of
 
 PAGE_LINES_MAX = 2000
 PAGE_CHARACTERS_MAX = 50_000

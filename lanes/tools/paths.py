@@ -4,9 +4,9 @@ import os
 import posixpath
 from dataclasses import dataclass
 
+from lanes.files.refusal import Refusal
+from lanes.files.tree import File, Tree, is_git_directory, parents
 from lanes.runtime import Runtime
-from lanes.tools.tool import Refusal
-from lanes.tree import File, Tree, is_git_directory, parents
 
 LINKS_MAX = 40
 NAME_BYTES_MAX = 255

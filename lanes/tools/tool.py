@@ -6,15 +6,12 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ConfigDict, ValidationError
 
-from lanes.disk import FILE_BYTES_MAX, TooLarge
+from lanes.agent.state import LaneState
+from lanes.files.disk import FILE_BYTES_MAX, TooLarge
+from lanes.files.refusal import Refusal
 from lanes.runtime import Runtime
-from lanes.state import LaneState
 from oplog import Change, ToolCall, ToolSpec, UserError, Value, ops
 from oplog.audits import Finding, Ruling
-
-
-class Refusal(Exception):
-    """The call cannot be carried out. The model is told why, and nothing has changed."""
 
 
 class Arguments(Value):

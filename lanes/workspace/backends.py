@@ -7,7 +7,7 @@ from dataclasses import replace
 from lanes.git.repository import Repository
 from lanes.workspace.files import remove
 from lanes.workspace.interception import can_intercept
-from lanes.workspace.interface import Description
+from lanes.workspace.interface import BackendInfo
 from lanes.workspace.reach import Reach, plan_reach
 from lanes.workspace.scratch import Scratch
 from lanes.workspace.seatbelt import SANDBOX_EXEC
@@ -31,7 +31,7 @@ _NO_LOOPBACK = "A lane has no loopback of its own: a test that listens on a port
 _ANY_HOST = "--allow-host opens its port on every host, and a host name also opens DNS."
 
 
-def choose_backend(repository: Repository, sandbox: Sandbox) -> Description:
+def choose_backend(repository: Repository, sandbox: Sandbox) -> BackendInfo:
     """What stands in the way is returned as a refusal, never got around by confining less."""
     try:
         reach = plan_reach(repository, sandbox)
@@ -41,11 +41,11 @@ def choose_backend(repository: Repository, sandbox: Sandbox) -> Description:
             "Drop --backend checkout." if sandbox.backend == "checkout" else _overlay_obstacle(repository)
         )
     except UserError as error:
-        return Description("checkout", "none", refusal=error.message, advice=error.hint)
+        return BackendInfo("checkout", "none", refusal=error.message, advice=error.hint)
     if obstacle is None:
         return _overlay(reach)
     if sandbox.backend == "overlay":
-        return Description(
+        return BackendInfo(
             "overlay", "none", refusal="The overlay back end cannot run here.", advice=obstacle
         )
     if sys.platform == "linux":
@@ -59,14 +59,14 @@ def choose_backend(repository: Repository, sandbox: Sandbox) -> Description:
     return _seatbelt(reach) if os.path.exists(SANDBOX_EXEC) else _unconfinable("it has no sandbox", "")
 
 
-def describe_landlock(reach: Reach, abi: int, advice: str) -> Description:
+def describe_landlock(reach: Reach, abi: int, advice: str) -> BackendInfo:
     from lanes.workspace.landlock import REFER_ABI, SIGNAL_ABI, TCP_ABI, UNIX_ABI
 
     if abi == 0:
         return _unconfinable("it has neither a working bubblewrap nor Landlock", advice)
     if reach.hosts and not reach.network and abi < TCP_ABI:
         refusal = "This kernel cannot limit commands to the ports of --allow-host. That takes Linux 6.7."
-        return Description("checkout", "none", refusal=refusal, advice=f"{advice} Or use --allow-network.")
+        return BackendInfo("checkout", "none", refusal=refusal, advice=f"{advice} Or use --allow-network.")
     sockets_open = abi < UNIX_ABI and "connect" in reach.paths.values()
     meddler = "A program written to do so" if can_intercept() else "Any command"
     gaps = {
@@ -81,7 +81,7 @@ def describe_landlock(reach: Reach, abi: int, advice: str) -> Description:
         "On this kernel, commands can signal your other processes.": abi < SIGNAL_ABI,
         "On this kernel, moving a file to another directory works only with `mv`.": abi < REFER_ABI,
     }
-    return Description(
+    return BackendInfo(
         "checkout",
         f"Landlock (ABI {abi}) and seccomp",
         (*_FILES, *_network(reach), *([_SIGNALS] if abi >= SIGNAL_ABI else [])),
@@ -102,16 +102,16 @@ def _overlay_obstacle(repository: Repository) -> str | None:
             remove(directory)
 
 
-def _overlay(reach: Reach) -> Description:
+def _overlay(reach: Reach) -> BackendInfo:
     gaps = ["A Unix socket that lies in a readable directory can be connected to."]
     if reach.network:
         gaps.append("--allow-network shares the host's loopback and abstract sockets.")
     own = [] if reach.network else ["Each command has a loopback of its own."]
     enforces = (*_FILES, *_network(reach), *own, _SIGNALS)
-    return Description("overlay", "bubblewrap namespaces", enforces, (*gaps, *_ALWAYS_OPEN))
+    return BackendInfo("overlay", "bubblewrap namespaces", enforces, (*gaps, *_ALWAYS_OPEN))
 
 
-def _seatbelt(reach: Reach) -> Description:
+def _seatbelt(reach: Reach) -> BackendInfo:
     gaps = (
         "The Seatbelt profile has not been tested on macOS.",
         _COPIED,
@@ -120,20 +120,20 @@ def _seatbelt(reach: Reach) -> Description:
         "A process that leaves its process group outlives its command, though still confined.",
         "Shared memory and your terminals are shared with the host.",
     )
-    return Description("checkout", "Seatbelt", (*_FILES, *_network(reach), _SIGNALS), (*gaps, *_ALWAYS_OPEN))
+    return BackendInfo("checkout", "Seatbelt", (*_FILES, *_network(reach), _SIGNALS), (*gaps, *_ALWAYS_OPEN))
 
 
-def _unconfined(sandbox: Sandbox) -> Description:
+def _unconfined(sandbox: Sandbox) -> BackendInfo:
     gaps = ("Commands can read, write and reach whatever you can.", _COPIED)
-    description = Description("checkout", "none", (_SCRUBBED,), gaps, "Drop --no-sandbox.")
+    description = BackendInfo("checkout", "none", (_SCRUBBED,), gaps, "Drop --no-sandbox.")
     if sandbox.backend == "overlay":
         return replace(description, refusal="The overlay back end is a sandbox, and cannot run without one.")
     return description
 
 
-def _unconfinable(reason: str, advice: str) -> Description:
+def _unconfinable(reason: str, advice: str) -> BackendInfo:
     refusal = f"This system cannot confine commands: {reason}."
-    return Description(
+    return BackendInfo(
         "checkout", "none", refusal=refusal, advice=f"{advice} --no-sandbox runs them unconfined.".strip()
     )
 

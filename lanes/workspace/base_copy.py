@@ -8,9 +8,9 @@ from pathlib import Path
 
 from trio.from_thread import check_cancelled
 
-from lanes.contents import Contents
-from lanes.disk import FILE_BYTES_MAX
-from lanes.tree import Base, File
+from lanes.files.contents import Contents
+from lanes.files.disk import FILE_BYTES_MAX
+from lanes.files.tree import Base, File
 from lanes.workspace.files import Stamp, create, prune
 from oplog import Entry, content_id
 

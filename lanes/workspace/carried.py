@@ -10,10 +10,10 @@ from pathlib import Path
 
 from trio.from_thread import check_cancelled
 
-from lanes.disk import FILE_BYTES_MAX
+from lanes.files.disk import FILE_BYTES_MAX
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Tree, parents
 from lanes.git.repository import Repository
-from lanes.secrets import SecretFiles
-from lanes.tree import Tree, parents
 from lanes.workspace.files import copy
 
 _GITLINK = "160000"

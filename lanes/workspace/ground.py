@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Base, Tree
 from lanes.git.repository import Repository
-from lanes.secrets import SecretFiles
-from lanes.tree import Base, Tree
 from lanes.workspace.base_copy import update_base_copy
 from lanes.workspace.carried import Carried, carry
 from lanes.workspace.private_git import create_private_git

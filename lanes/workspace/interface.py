@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from lanes.tree import File, Tree
+from lanes.files.tree import File, Tree
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +17,7 @@ class Command:
 
 
 @dataclass(frozen=True, slots=True)
-class Ran:
+class CommandResult:
     output: bytes
     """Standard output and standard error, interleaved."""
     status: int | None
@@ -30,7 +30,7 @@ class Ran:
 
 
 @dataclass(frozen=True, slots=True)
-class Description:
+class BackendInfo:
     """How commands would run on this machine."""
 
     backend: Literal["overlay", "checkout"]
@@ -45,7 +45,7 @@ class Description:
 
 
 class Workspace(Protocol):
-    async def run(self, lane: str, tree: Tree, command: Command) -> Ran:
+    async def run(self, lane: str, tree: Tree, command: Command) -> CommandResult:
         """Run `command` on exactly `tree`, plus the scratch that the lane's earlier commands left.
 
         The caller keeps a command's changes by passing them in the next tree, and rolls them back by

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from trio.from_thread import check_cancelled
 
-from lanes.disk import FILE_BYTES_MAX, TooLarge, read_file
-from lanes.tree import File, Tree, parents
+from lanes.files.disk import FILE_BYTES_MAX, TooLarge, read_file
+from lanes.files.tree import File, Tree, parents
 from lanes.workspace.files import Stamp, create, ensure_directory, entries, file_clock_ns, remove
 from lanes.workspace.sieve import Sieve
 from oplog import Change, Entry, content_id

@@ -13,15 +13,15 @@ from pathlib import Path
 
 import trio
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.tree import Base, Tree
 from lanes.git.repository import Repository
-from lanes.tree import Base, Tree
 from lanes.workspace.backends import choose_backend
 from lanes.workspace.blocked import explain
 from lanes.workspace.checkout import CheckoutRoom
 from lanes.workspace.files import remove
 from lanes.workspace.ground import Ground, lay_ground
-from lanes.workspace.interface import Command, Ran
+from lanes.workspace.interface import Command, CommandResult
 from lanes.workspace.output import Output
 from lanes.workspace.room import Room
 from lanes.workspace.scratch import Scratch
@@ -64,9 +64,9 @@ class LocalWorkspace:
         self._site: _Site | None = None
         self._closing = ExitStack()
 
-    async def run(self, lane: str, tree: Tree, command: Command) -> Ran:
+    async def run(self, lane: str, tree: Tree, command: Command) -> CommandResult:
         if "\0" in command.script:
-            return Ran(b"bash: a command cannot contain a NUL character\n", 126)
+            return CommandResult(b"bash: a command cannot contain a NUL character\n", 126)
         tenant = self._tenants[lane]
         async with tenant.turn:
             with writing_to(self._scratch.path):
@@ -141,7 +141,7 @@ class LocalWorkspace:
             raise
         tenant.room, tenant.variables = room, environment(site.ground, room.view)
 
-    async def _set_up(self, tenant: _Tenant, tree: Tree) -> Ran | None:
+    async def _set_up(self, tenant: _Tenant, tree: Tree) -> CommandResult | None:
         """The failure, if there is one. What `setup` creates is scratch, and what it changes is undone."""
         if tenant.is_set_up or not self._settings.setup:
             return None
@@ -152,7 +152,7 @@ class LocalWorkspace:
         note = f"The command did not run, because the setup command failed first: {self._settings.setup}"
         return None if tenant.is_set_up else replace(ran, files={}, notes=(note, *ran.notes))
 
-    async def _run(self, tenant: _Tenant, tree: Tree, command: Command) -> Ran:
+    async def _run(self, tenant: _Tenant, tree: Tree, command: Command) -> CommandResult:
         room = tenant.room
         assert room
         layer, sieve = room.layer, room.ground.sieve
@@ -175,7 +175,7 @@ class LocalWorkspace:
         if room.view.root != self._repository.root:
             # A checkout's own path differs from run to run, and means nothing to the file tools.
             output = output.replace(os.fsencode(f"{room.view.root}/"), b"")
-        return Ran(output, status, survey.files, notes, seconds)
+        return CommandResult(output, status, survey.files, notes, seconds)
 
 
 async def _execute(room: Room, command: Command, variables: dict[str, str]) -> tuple[bytes, int | None]:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.tree import Base, Tree
 from lanes.git.repository import Repository
-from lanes.tree import Base, Tree
-from lanes.workspace.interface import Command, Description, Ran, Workspace
+from lanes.workspace.interface import BackendInfo, Command, CommandResult, Workspace
 from oplog import Sandbox, Settings, Snapshot
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ async def open_workspace(
     opened: LocalWorkspace | None = None
 
     class OnDemand:
-        async def run(self, lane: str, tree: Tree, command: Command) -> Ran:
+        async def run(self, lane: str, tree: Tree, command: Command) -> CommandResult:
             nonlocal opened
             if opened is None:
                 from lanes.workspace.local import LocalWorkspace
@@ -46,14 +46,14 @@ async def open_workspace(
             await opened.close(interrupted=interrupted)
 
 
-def describe(repository: Repository, sandbox: Sandbox) -> Description:
+def describe(repository: Repository, sandbox: Sandbox) -> BackendInfo:
     """Blocks for as long as it takes to try the back ends."""
     from lanes.workspace.backends import choose_backend
 
     return choose_backend(repository, sandbox)
 
 
-def sweep(repository: Repository, *, dry_run: bool) -> int:
+def remove_unused_caches(repository: Repository, *, dry_run: bool) -> int:
     """Remove the scratch and caches that no live process uses, and return their size in bytes."""
     from lanes.workspace.scratch import Scratch
 

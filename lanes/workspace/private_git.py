@@ -17,11 +17,11 @@ from typing import NamedTuple
 from pygit2 import Odb
 from pygit2.enums import ObjectType
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Base
 from lanes.git.repository import GitError, Repository
 from lanes.git.snapshot import uncommitted
-from lanes.secrets import SecretFiles
-from lanes.tree import Base
 from lanes.workspace.files import Stamp
 from lanes.workspace.sieve import DROPPINGS
 from oplog import Change, Snapshot

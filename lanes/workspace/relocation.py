@@ -5,7 +5,7 @@ import re
 import stat
 from pathlib import Path
 
-from lanes.tree import File
+from lanes.files.tree import File
 from lanes.workspace.files import create
 
 _NAMES_THE_ROOT = re.compile(

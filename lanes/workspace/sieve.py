@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from lanes.disk import FILE_BYTES_MAX
+from lanes.files.disk import FILE_BYTES_MAX
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import File, is_git_directory, parents
 from lanes.git.repository import Repository
-from lanes.secrets import SecretFiles
-from lanes.tree import File, is_git_directory, parents
 
 DROPPINGS = (
     *("__pycache__", "*.py[co]", "*.egg-info", ".eggs", ".venv", ".tox", ".nox", ".ipynb_checkpoints"),

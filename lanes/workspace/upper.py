@@ -8,8 +8,8 @@ import os
 import stat
 from pathlib import Path
 
-from lanes.disk import read_file
-from lanes.tree import File, Tree, parents
+from lanes.files.disk import read_file
+from lanes.files.tree import File, Tree, parents
 from lanes.workspace.files import ensure_directory, remove
 from lanes.workspace.ground import Ground
 from lanes.workspace.layer import Layer, Walk

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from lanes.tree import Listing
+from lanes.files.tree import Listing
 from oplog import Store, Value
 from oplog.audits import Finding
 from oplog.disk import writing_to

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 from hashlib import sha256
 from typing import get_args
 
-from lanes.redaction import PLACEHOLDER
+from lanes.files.redaction import PLACEHOLDER
 from oplog.audits import Finding, Severity
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)

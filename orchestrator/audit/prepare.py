@@ -8,11 +8,11 @@ from pathlib import Path
 
 import orjson
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.globs import Globs
+from lanes.files.tree import Listing
 from lanes.git.snapshot import Scan
-from lanes.globs import Globs
 from lanes.models import facts_of
-from lanes.tree import Listing
 from oplog import LaneSpec, Plan, Preamble, Settings, UserError, storable
 from oplog.audits import Audit, Delivery, Severity
 from orchestrator.audit import cache, prompts

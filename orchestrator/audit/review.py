@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import orjson
 
+from lanes.files.text import TextView
 from lanes.runtime import Runtime
-from lanes.tools.text import TextView
 from oplog import LaneSpec, Plan, storable
 from oplog.audits import Finding
 from orchestrator.audit import cache, prompts

@@ -9,11 +9,11 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from lanes.contents import Contents
+from lanes.agent.instructions import read_through_link
+from lanes.files.contents import Contents
+from lanes.files.tree import Base, Tree, is_binary
 from lanes.git.repository import Repository, git
 from lanes.git.snapshot import Scan, list_commit
-from lanes.instructions import read_through_link
-from lanes.tree import Base, Tree, is_binary
 from oplog import UserError
 from orchestrator.record import Project
 

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from lanes.agent.state import LaneState
+from lanes.files.text import TextView
 from lanes.runtime import Runtime
-from lanes.state import LaneState
 from lanes.tools import Arguments, Outcome, Refusal, Tool
 from lanes.tools.paths import LaneFiles
-from lanes.tools.text import TextView
 from lanes.tools.tool import Signature
 from oplog.audits import Finding, Ruling, Severity
 from oplog.words import counted

@@ -10,7 +10,7 @@ from typing import NoReturn, TypeVar
 import trio
 import typer
 
-from lanes.diff import patch
+from lanes.files.diff import patch
 from oplog import PiError
 from oplog.words import counted
 from orchestrator.api import Pi

@@ -104,7 +104,7 @@ def diff(
     json: JsonOption = False,
 ) -> None:
     """Print a lane's changes, as a patch that `git apply` takes."""
-    from lanes.diff import patch
+    from lanes.files.diff import patch
     from orchestrator.cli import terminal
     from orchestrator.record import Project
     from orchestrator.views.inspection import as_of, coloured

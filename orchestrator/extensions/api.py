@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_type_hints
 
-from lanes.redaction import gains_placeholder, placeholder_objection
+from lanes.agent.state import LaneState
+from lanes.files.redaction import gains_placeholder, placeholder_objection
+from lanes.files.tree import File
 from lanes.runtime import Runtime
-from lanes.state import LaneState
 from lanes.tools import Arguments, Outcome, Refusal, Tool
 from lanes.tools.files import entry_of, writable
 from lanes.tools.paging import page
 from lanes.tools.paths import LaneFiles
 from lanes.tools.tool import Signature
-from lanes.tree import File
 from oplog import Change, Op
 
 

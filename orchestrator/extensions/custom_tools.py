@@ -14,8 +14,8 @@ from pydantic import ConfigDict, Field
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from lanes.agent.state import LaneState
 from lanes.runtime import Runtime
-from lanes.state import LaneState
 from lanes.tools import Arguments, Outcome, Refusal, Tool
 from lanes.tools.bash import Bash, bash
 from lanes.tools.tool import Signature

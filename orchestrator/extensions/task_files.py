@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, ValidationError
 
+from lanes.agent.state import LaneState
 from lanes.models import Failure, Request, Response
-from lanes.state import LaneState
 from lanes.tools import Tool
 from oplog import Reply, ToolCall, ToolResult, Usage, Value
 from oplog.plans import Step

@@ -8,9 +8,9 @@ from hashlib import sha256
 from math import ceil
 from typing import NamedTuple
 
-from lanes.contents import Contents
-from lanes.globs import Globs
-from lanes.tree import Listing, Tree
+from lanes.files.contents import Contents
+from lanes.files.globs import Globs
+from lanes.files.tree import Listing, Tree
 from oplog import LaneSpec, Plan, UserError, storable
 from orchestrator.plan.batches import takes_files
 from orchestrator.plan.graph import LANES_MAX, leaves_repository

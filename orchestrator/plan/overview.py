@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from lanes.tree import Tree, parents
+from lanes.files.tree import Tree, parents
 from orchestrator.plan.markdown import in_quotes
 
 MAP_CHARACTERS_MAX = 4000

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pygit2 import Patch
 
-from lanes.contents import Contents
-from lanes.tree import is_binary
+from lanes.files.contents import Contents
+from lanes.files.tree import is_binary
 from oplog import Change, CorruptLog, Entry
 from orchestrator.report.model import FileDiff
 from orchestrator.report.screen import Screen

@@ -4,8 +4,8 @@ from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
-from lanes.redaction import Redactor, known_secrets
-from lanes.secrets import SecretFiles
+from lanes.files.redaction import Redactor, known_secrets
+from lanes.files.secrets import SecretFiles
 from oplog import Value
 from orchestrator.record import Record
 from orchestrator.views.text import safe

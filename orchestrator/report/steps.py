@@ -4,7 +4,7 @@ from typing import Any
 
 import orjson
 
-from lanes.redaction import PLACEHOLDER
+from lanes.files.redaction import PLACEHOLDER
 from oplog import Change, Op, ToolCall, ops
 from orchestrator.report.model import Call, FileDiff, Step
 from orchestrator.report.screen import Screen

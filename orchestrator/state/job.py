@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from lanes.tree import Base
+from lanes.files.tree import Base
 from oplog import Change, Net, Settings, ops
 from orchestrator.state.lane import Lane
 

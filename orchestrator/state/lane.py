@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from lanes.state import LaneState, summarised
-from lanes.tree import Tree
+from lanes.agent.state import LaneState, summarised
+from lanes.files.tree import Tree
 from oplog import Change, Conflict, History, LaneSpec, Net, Op, Plan, Settings, ToolCall, ops
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lanes.tree import Base, Tree
+from lanes.files.tree import Base, Tree
 from oplog import LaneSpec, Op, Plan, Preamble, Settings, Snapshot, lane_id, op_id, ops
 from orchestrator.state.job import Job
 from orchestrator.state.lane import Lane, Round

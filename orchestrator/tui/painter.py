@@ -11,8 +11,8 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
-from lanes.contents import Contents
-from lanes.diff import patch
+from lanes.files.contents import Contents
+from lanes.files.diff import patch
 from oplog import Change, PiError
 from oplog.words import counted
 from orchestrator.tui.entries import Answer, Entry, Note, Question, Said, Step

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
 from oplog import PiError
 from orchestrator.cli.terminal import spell
 from orchestrator.conversation import Conversation

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import trio
 
-from lanes.contents import Contents
+from lanes.agent.instructions import instructions, read_through_link
+from lanes.files.contents import Contents
+from lanes.files.redaction import Redactor, known_secrets
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Base, Tree
 from lanes.git.snapshot import scan
-from lanes.instructions import instructions, read_through_link
 from lanes.models.presets import PRESETS
-from lanes.redaction import Redactor, known_secrets
-from lanes.secrets import SecretFiles
-from lanes.tree import Base, Tree
 from oplog import Preamble, Prompt, Settings, ops
 from oplog.words import counted, listed
 from orchestrator import config, plan_files

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from lanes.redaction import PLACEHOLDER
-from lanes.secrets import SecretFiles
+from lanes.files.redaction import PLACEHOLDER
+from lanes.files.secrets import SecretFiles
 from oplog import Op, Prompt, ToolCall, Usage, ops, storable
 from orchestrator.session import Session
 from orchestrator.typescript_pi.histories import Exchange, Turn

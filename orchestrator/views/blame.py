@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from lanes.contents import Contents
-from lanes.diff import traced_back
-from lanes.disk import read_file
+from lanes.files.contents import Contents
+from lanes.files.diff import traced_back
+from lanes.files.disk import read_file
+from lanes.files.tree import is_binary
 from lanes.merge.renames import Renames
-from lanes.tree import is_binary
 from oplog import Change, Op, UserError, ops
 from oplog.words import listed
 from orchestrator.record import Project, Record, changes_in

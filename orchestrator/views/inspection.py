@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from textwrap import indent
 
-from lanes.diff import patch
+from lanes.files.diff import patch
 from oplog import History, Op, Prompt, Reply, UserError, ops
 from oplog.words import listed
 from orchestrator.record import Record

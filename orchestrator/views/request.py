@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from lanes.attachments import Attachments
-from lanes.context import summary_request
+from lanes.agent.attachments import Attachments
+from lanes.agent.compaction import summary_request
+from lanes.files.redaction import Redactor, known_secrets
 from lanes.models import Request, body_of
-from lanes.redaction import Redactor, known_secrets
 from oplog import UserError, ops
 from orchestrator.gate import in_its_place
 from orchestrator.record import Project, Record

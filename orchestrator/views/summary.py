@@ -4,9 +4,9 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from lanes.contents import Contents
-from lanes.diff import line_counts
-from lanes.globs import Globs
+from lanes.files.contents import Contents
+from lanes.files.diff import line_counts
+from lanes.files.globs import Globs
 from oplog import Change, Usage, ops
 from oplog.words import counted, listed
 from orchestrator.record import Record

@@ -1,6 +1,6 @@
 import os
 
-from lanes.diff import patch
+from lanes.files.diff import patch
 from tests.repos import Repo
 
 

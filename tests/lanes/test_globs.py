@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lanes.globs import Globs, is_literal
+from lanes.files.globs import Globs, is_literal
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lanes.files.text import TextView, closest_passage
 from lanes.tools import Refusal
 from lanes.tools.paging import page
-from lanes.tools.text import TextView, nearest
 from oplog import spliced
 
 
@@ -59,7 +59,7 @@ def test_a_rewrite_keeps_the_conventions_that_read_hides():
 
 
 def test_a_miss_shows_the_nearest_text_and_its_white_space():
-    said = nearest("x = 1\ndef f():\n\treturn 1\n", "def f():\n    return 1")
+    said = closest_passage("x = 1\ndef f():\n\treturn 1\n", "def f():\n    return 1")
     assert (
         said
         == "The nearest text is at line 2:\ndef f():\n\treturn 1\nThe file has '\\treturn 1' where you wrote '    return 1'."

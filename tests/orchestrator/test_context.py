@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lanes.context import SUMMARISE
+from lanes.agent.compaction import SUMMARISE
 from orchestrator import Pi
 from orchestrator.demo.server import Fault, serving
 from orchestrator.jobs import preamble_for

@@ -3,7 +3,7 @@ import threading
 import pytest
 import trio
 
-from lanes.context import SUMMARISE
+from lanes.agent.compaction import SUMMARISE
 from orchestrator import Observer, Pi, UserError
 from orchestrator.conversation import Conversation
 from tests.script import bash, edit, fanout, read, write

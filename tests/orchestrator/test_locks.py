@@ -1,6 +1,6 @@
 import pytest
 
-from lanes.tree import Base, Tree
+from lanes.files.tree import Base, Tree
 from oplog import Entry, LaneSpec, Plan
 from orchestrator import Pi
 from orchestrator.locks import Locks

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from lanes.redaction import PLACEHOLDER
+from lanes.files.redaction import PLACEHOLDER
 from oplog import Reply, ToolCall, Usage, ops
 from orchestrator import Observer, Pi
 from orchestrator.record import Project

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lanes.redaction import PLACEHOLDER, Redactor, known_secrets
+from lanes.files.redaction import PLACEHOLDER, Redactor, known_secrets
 from orchestrator import Observer, Pi, UserError
 from tests.script import bash, cli, cli_json, edit, fanout, lane, read, write
 

@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from textual import events
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
 from oplog import Blobs
 from orchestrator.record import Project
 from orchestrator.tui.app import PiApp

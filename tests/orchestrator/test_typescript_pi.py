@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from lanes.files.redaction import PLACEHOLDER
 from lanes.models.providers import find_endpoint
-from lanes.redaction import PLACEHOLDER
 from oplog import Settings, Usage, UserError
 from oplog.providers import ModelSpec, Price
 from orchestrator import Pi

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from lanes.files.tree import parents
 from lanes.merge.structure.languages import grammar_for
-from lanes.tree import parents
 
 Read = Callable[[str], bytes | None]
 """A file of the merged tree, if it is there."""

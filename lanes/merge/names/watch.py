@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.tree import Tree
 from lanes.merge.names.edits import Edit, read_edit
 from lanes.merge.names.modules import handles, module_system, places
 from lanes.merge.names.references import Link, offers, references, wildcards
 from lanes.merge.structure.languages import grammar_for
 from lanes.merge.structure.scopes import words
 from lanes.merge.structure.syntax import Document
-from lanes.tree import Tree
 from oplog import Change, Conflict, Entry
 
 _DOCUMENTS_KEPT = 64

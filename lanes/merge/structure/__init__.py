@@ -1,12 +1,12 @@
 """Merging a file by its syntax tree, where both sides changed the same lines but not the same things."""
 
+from lanes.files.tree import is_binary
 from lanes.merge.structure.doubt import Clash, Doubt, prefer
 from lanes.merge.structure.envelope import Envelope
 from lanes.merge.structure.languages import grammar_for
 from lanes.merge.structure.nodes import merge_node
 from lanes.merge.structure.soundness import check
 from lanes.merge.structure.syntax import Document
-from lanes.tree import is_binary
 
 __all__ = ["merge_structure"]
 

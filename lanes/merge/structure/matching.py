@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from lanes.contents import common_length
+from lanes.files.contents import common_length
 from lanes.merge.structure.members import Member, Role
 
 _LIKENESS_MIN = 0.5

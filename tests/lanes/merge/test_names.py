@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
+from lanes.files.tree import Base, Tree
 from lanes.merge.lines import merge_lines
 from lanes.merge.names import NameWatch
-from lanes.tree import Base, Tree
 from oplog import Blobs, Change, Entry, content_id
 
 

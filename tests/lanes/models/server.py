@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import h11
 import trio
 
-from lanes.models import Patience, Request, open_models
+from lanes.models import Request, RetryPolicy, open_models
 from oplog import History, Preamble, Prompt, Settings, ToolSpec
 
 MODEL = "openai-chat/org/model"
@@ -18,7 +18,7 @@ MODELS = {"chat": MODEL, "messages": CLAUDE, "responses": GPT}
 DEFAULTS = Settings()
 PREAMBLE = Preamble(system="Be brief.", tools=(ToolSpec(name="read", description="Read", parameters={}),))
 HELLO = History().then(Prompt(text="Hello"))
-HASTY = Patience(attempts_max=3, first_wait_s=0.001)
+HASTY = RetryPolicy(attempts_max=3, first_wait_s=0.001)
 DONE = b"data: [DONE]\n\n"
 
 

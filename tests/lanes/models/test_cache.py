@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 import trio
 
-from lanes.models import Patience, open_models
+from lanes.models import RetryPolicy, open_models
 from oplog import History, Prompt, Reply, Settings, ToolCall, ToolResult
 from tests.lanes.models.server import (
     CLAUDE,
@@ -123,7 +123,7 @@ async def test_a_lane_goes_ahead_only_to_warm_a_cache_and_not_for_long(
     async with open_models(DEFAULTS) as models:
         await together(models, forks(explored(tokens), 8, model))
     assert waves(arrivals) == expected_waves
-    assert arrivals[-1] - arrivals[0] <= Patience().head_start_s
+    assert arrivals[-1] - arrivals[0] <= RetryPolicy().head_start_s
 
 
 async def test_each_turn_reads_the_last_however_many_calls_it_made(clock, anthropic):

@@ -6,7 +6,7 @@ import pytest
 from genai_prices import Usage as TheirUsage
 from genai_prices import calc_price
 
-from lanes.models import Facts, facts_of, tokens_in
+from lanes.models import ModelFacts, facts_of, tokens_in
 from oplog import History, Prompt, Reply, Settings, ToolCall
 from oplog.providers import Price
 from tests.lanes.models.server import (
@@ -68,11 +68,11 @@ def test_a_known_name_is_known_behind_any_provider_but_a_local_one():
     for name in ("openai-chat/claude-sonnet-4-5", "acme/anthropic/claude-sonnet-4-5"):
         assert facts_of(name, DEFAULTS) == claude
     for name in (MODEL, "ollama/deepseek-r1"):
-        assert facts_of(name, DEFAULTS) == Facts(None, 32_000, None)
+        assert facts_of(name, DEFAULTS) == ModelFacts(None, 32_000, None)
 
 
 def test_the_users_facts_come_first():
-    assert facts_of(MODEL, Settings(models={MODEL: {"window": 8192}})) == Facts(8192, 2048, None)
+    assert facts_of(MODEL, Settings(models={MODEL: {"window": 8192}})) == ModelFacts(8192, 2048, None)
     facts = facts_of(CLAUDE, Settings(models={CLAUDE: {"output_max": 64_000}}))
     assert (facts.window, facts.output_max) == (200_000, 64_000)
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from lanes.models import Failure, Patience, tokens_in
+from lanes.models import Failure, RetryPolicy, tokens_in
 from lanes.models.faults import Fault
 from lanes.models.retries import wait_asked_s
 from oplog import History, Prompt, Settings, Usage
@@ -108,7 +108,7 @@ async def test_retries_are_bounded(server):
 )
 async def test_a_stalled_stream_is_given_up(server, then, deadline, words):
     server.script(Answer([HALF], then=then))
-    assert words in (await ask(Patience(attempts_max=1, **{deadline: 0.05}))).detail
+    assert words in (await ask(RetryPolicy(attempts_max=1, **{deadline: 0.05}))).detail
 
 
 @pytest.mark.parametrize("then", ["hang", "drop"])
@@ -122,7 +122,7 @@ async def test_a_server_that_was_never_there_is_given_up_early(monkeypatch):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{unheard.getsockname()[1]}")
-        patience = Patience(first_wait_s=0.001, connect_s=0.2)
+        patience = RetryPolicy(first_wait_s=0.001, connect_s=0.2)
         failure = await ask(patience, on_retry=retries)
     assert (failure.cause, len(retries)) == ("unavailable", 2)
     assert "could not connect" in failure.detail
@@ -161,7 +161,7 @@ def test_retry_after_in_each_form():
 
 def test_waits_double_up_to_a_limit_with_jitter():
     for attempts, limit_s in enumerate([0.5, 1, 2, 4, 8, 16, 30], 1):
-        waits = {Patience().wait_s(attempts) for _ in range(20)}
+        waits = {RetryPolicy().wait_s(attempts) for _ in range(20)}
         assert limit_s / 2 <= min(waits) < max(waits) <= limit_s
 
 

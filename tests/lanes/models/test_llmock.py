@@ -6,12 +6,12 @@ import pytest
 from llmock.scenarios import Fail, Reply, StreamFault, ToolCall, ToolFault
 from llmock.testing import LLMockServer
 
-from lanes.models import Patience
+from lanes.models import RetryPolicy
 from oplog import Settings, ToolResult
 from tests.lanes.models.server import HELLO, MODELS, Retries, ask
 
 CALLS = (ToolCall("read", {"path": "a.py"}), ToolCall("read", {"path": "é.py"}))
-PATIENT = Patience(first_wait_s=0.001)
+PATIENT = RetryPolicy(first_wait_s=0.001)
 FAULTS = {
     "429": Fail(429, retry_after=0.01),
     "500": Fail(500, retry_after=0),

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from lanes.models import Patience
+from lanes.models import RetryPolicy
 from oplog import Reply
 from tests.lanes.models.server import HELLO, MODELS, Answer, ask
 
 STREAMS = Path(__file__).parents[3].parent / "shared" / "streams"
-ONCE = Patience(attempts_max=1)
+ONCE = RetryPolicy(attempts_max=1)
 
 pytestmark = pytest.mark.skipif(not STREAMS.is_dir(), reason="no recordings in ../shared/streams")
 

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import trio
 
-from lanes.models import Patience, Response, open_models
+from lanes.models import Response, RetryPolicy, open_models
 from tests.lanes.models.server import DEFAULTS, Retries, refuses, request, says, together
 
 REPLY_S = 5
@@ -66,7 +66,7 @@ def answered(outcomes):
 @pytest.mark.parametrize("headers", [{}, {"retry-after": "1"}, {"retry-after": "8"}], ids=str)
 async def test_64_lanes_keep_a_server_of_8_busy(clock, server, headers):
     server.script(narrow := Narrow(8, headers))
-    outcomes, took_s = await converse(64, turns=2, patience=Patience(attempts_max=2))
+    outcomes, took_s = await converse(64, turns=2, patience=RetryPolicy(attempts_max=2))
     assert answered(outcomes) == 128
     assert took_s <= 1.3 * 128 / 8 * REPLY_S
     assert narrow.refused <= 128
@@ -74,7 +74,7 @@ async def test_64_lanes_keep_a_server_of_8_busy(clock, server, headers):
 
 async def test_waiting_behind_a_long_reply_uses_up_no_attempts(clock, server):
     server.script(narrow := Narrow(1))
-    outcomes, _ = await converse(2, patience=Patience(attempts_max=1))
+    outcomes, _ = await converse(2, patience=RetryPolicy(attempts_max=1))
     assert (answered(outcomes), narrow.refused) == (2, 3)
 
 
@@ -84,7 +84,7 @@ async def test_slow_refusals_are_not_taken_for_service(clock, server):
         return refuses(429)
 
     server.script(slow_to_refuse)
-    outcomes, _ = await converse(4, patience=Patience(attempts_max=3))
+    outcomes, _ = await converse(4, patience=RetryPolicy(attempts_max=3))
     assert [outcome.cause for outcome in outcomes] == ["unavailable"] * 4
 
 
@@ -149,10 +149,10 @@ async def test_a_bad_key_is_sent_once_until_it_may_have_been_mended(clock, serve
     async with open_models(DEFAULTS) as models:
         outcomes = [*await together(models, lanes(64)), await models.reply(request())]
         assert ({outcome.cause for outcome in outcomes}, len(server.bodies)) == ({cause}, 1)
-        await trio.sleep(Patience().refusal_memory_s + 1)
+        await trio.sleep(RetryPolicy().refusal_memory_s + 1)
         await together(models, lanes(8))
         assert len(server.bodies) == 2
-        await trio.sleep(Patience().refusal_memory_s + 1)
+        await trio.sleep(RetryPolicy().refusal_memory_s + 1)
         server.script(says())
         assert answered(await together(models, lanes(8))) == 8
 

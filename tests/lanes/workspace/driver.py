@@ -3,7 +3,7 @@
 import fcntl
 from contextlib import asynccontextmanager
 
-from lanes.tree import File
+from lanes.files.tree import File
 from lanes.workspace import Command, open_workspace
 from oplog import Sandbox, Settings
 

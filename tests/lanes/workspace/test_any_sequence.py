@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from lanes.tree import parents
+from lanes.files.tree import parents
 
 PATHS = ["a", "b", "a/a", "a/b", "b/a", "b/b", "a/a/a", "a/b/a", "b/a/b"]
 STEPS = [

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from lanes.workspace import sweep
+from lanes.workspace import remove_unused_caches
 from lanes.workspace.output import OUTPUT_BYTES_MAX
 from tests.lanes.workspace.driver import HOLD_LOCK, is_locked, text
 
@@ -128,11 +128,13 @@ async def test_only_commands_cost_disk_and_only_live_lanes(repo, opened, home):
             await lanes.say("mkdir -p ~/closed/deep; chmod 0 ~/closed", lane)
             await lanes.workspace.release(lane)
         assert len([*runs()[0].glob("*/home")]) <= 1
-        assert sweep(repository, dry_run=False) == 0
+        assert remove_unused_caches(repository, dry_run=False) == 0
     with trio.fail_after(30):
-        while runs() or not sweep(repository, dry_run=True):  # noqa: ASYNC110
+        while runs() or not remove_unused_caches(repository, dry_run=True):  # noqa: ASYNC110
             await trio.sleep(0.01)
-    assert sweep(repository, dry_run=True) == sweep(repository, dry_run=False) > 0
+    assert (
+        remove_unused_caches(repository, dry_run=True) == remove_unused_caches(repository, dry_run=False) > 0
+    )
     assert os.listdir(home / ".cache/pi-lanes") == ["slots"]
 
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from lanes.disk import FILE_BYTES_MAX
-from lanes.tree import File
+from lanes.files.disk import FILE_BYTES_MAX
+from lanes.files.tree import File
 from oplog import Entry, content_id
 from tests.lanes.workspace.driver import text
 

@@ -1,6 +1,6 @@
 import pytest
 
-from lanes.tree import Base, Tree
+from lanes.files.tree import Base, Tree
 from oplog import Entry
 from orchestrator.plan import repo_map
 

@@ -6,10 +6,10 @@ from functools import partial
 
 import trio
 
-from lanes.context import is_full
+from lanes.agent.compaction import is_full
+from lanes.agent.state import LaneState
 from lanes.models import Failure, Request, tokens_in
 from lanes.runtime import Runtime
-from lanes.state import LaneState
 from lanes.tools import Outcome, perform
 from oplog import ToolResult, ops
 

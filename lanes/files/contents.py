@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lanes.tree import File
+from lanes.files.tree import File
 from oplog import Blobs, Change, CorruptLog, Entry, Splice, content_id, spliced
 
 if TYPE_CHECKING:

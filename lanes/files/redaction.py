@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.secrets import SecretFiles
+from lanes.files.secrets import SecretFiles
 from oplog import Settings
 
 PLACEHOLDER = "[secret withheld by pi]"

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lanes.redaction import gains_placeholder, placeholder_objection
+from lanes.agent.state import LaneState
+from lanes.files.redaction import gains_placeholder, placeholder_objection
+from lanes.files.tree import File, is_git_directory
 from lanes.runtime import Runtime
-from lanes.state import LaneState
-from lanes.tree import File, is_git_directory
-from lanes.workspace import Command, Ran
+from lanes.workspace import Command, CommandResult
 from oplog import Change, ops
 
 HEAD_CHARACTERS = 4_000
@@ -58,7 +58,7 @@ async def run_check(runtime: Runtime, lane: LaneState, command: Command) -> Comp
     return Completed(await _printed(runtime, ran), ran.notes, ran.status, round(ran.seconds, 3))
 
 
-async def _run(runtime: Runtime, lane: LaneState, command: Command) -> Ran:
+async def _run(runtime: Runtime, lane: LaneState, command: Command) -> CommandResult:
     await runtime.journal.sync()
     ran = await runtime.workspace.run(lane.id, lane.tree, command)
     for note in ran.notes:
@@ -66,7 +66,7 @@ async def _run(runtime: Runtime, lane: LaneState, command: Command) -> Ran:
     return ran
 
 
-async def _printed(runtime: Runtime, ran: Ran) -> str:
+async def _printed(runtime: Runtime, ran: CommandResult) -> str:
     return (await bounded(runtime, runtime.redact(ran.output.decode(errors="replace")))).rstrip("\n")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from lanes.tree import Tree
+from lanes.files.tree import Tree
 from oplog import Change, History, Net, Op, Prompt, Reply, ToolCall, ToolResult, Usage, ops
 from oplog.audits import Excerpt
 

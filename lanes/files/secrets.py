@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from fnmatch import translate
 from re import IGNORECASE, Pattern, compile
 
-from lanes.globs import Globs
+from lanes.files.globs import Globs
 
 
 def _names(*globs: str) -> Pattern[str]:

@@ -4,7 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-from lanes.tree import File, parents
+from lanes.files.tree import File, parents
 
 FILE_BYTES_MAX = 128 << 20
 

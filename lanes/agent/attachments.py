@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from weakref import WeakKeyDictionary
 
-from lanes.contents import Contents
-from lanes.tools.text import TextView
-from lanes.tree import Base
+from lanes.files.contents import Contents
+from lanes.files.text import TextView
+from lanes.files.tree import Base
 from oplog import History, Prompt, storable
 from oplog.audits import Excerpt
 

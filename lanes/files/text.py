@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
 from functools import cached_property
 
-from lanes.contents import common_length
-from lanes.tools.tool import Refusal
+from lanes.files.contents import common_length
+from lanes.files.refusal import Refusal
 from oplog import Splice
 
 BOM = "\ufeff"
@@ -80,7 +80,7 @@ class TextView:
         return "\r\n" if feed > 0 and self._raw[feed - 1] == "\r" else "\n"
 
 
-def nearest(text: str, wanted: str) -> str:
+def closest_passage(text: str, wanted: str) -> str:
     """The passage most like `wanted`, and the first place where they differ, white space spelled out."""
     lines, wanted_lines = lines_of(text), lines_of(wanted)
     stripped = [line.strip()[:200] for line in lines]

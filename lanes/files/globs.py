@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from itertools import accumulate
 
-from lanes.tree import parents
+from lanes.files.tree import parents
 
 _WILDCARD = re.compile(r"[*?\[{]")
 _TOKEN = re.compile(r"(?:\*\*+/)+|\*+|[?{},]|\[[!^]?[^\]/]+\]|.", re.DOTALL)

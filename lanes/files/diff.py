@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
-from lanes.contents import Contents
+from lanes.files.contents import Contents
 from oplog import Change, Entry
 
 if TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """Making room in a history. All of it gives way to a summary, so no call is ever parted from its result."""
 
+from lanes.agent.state import LaneState
 from lanes.models import Failure, Request, tokens_in
 from lanes.runtime import Runtime
-from lanes.state import LaneState
 from oplog import History, Message, Prompt, Reply, ops
 
 FULL = 0.75

@@ -5,8 +5,8 @@ import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lanes.contents import Contents
-from lanes.tree import Tree, parents
+from lanes.files.contents import Contents
+from lanes.files.tree import Tree, parents
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
 CHARACTERS_MAX = 40_000

@@ -1,0 +1,1 @@
+"""A lane's files as values: trees, their contents, and the rules for paths and secrets."""
