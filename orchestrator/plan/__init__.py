@@ -1,4 +1,4 @@
-"""Plans: making them, checking them, and keeping them in PLAN.md."""
+"""This package builds and validates plans, and reads and writes them as PLAN.md."""
 
 from orchestrator.plan.batches import expand_files
 from orchestrator.plan.each import plan_each

@@ -1,4 +1,4 @@
-"""Putting a lane's files into a command."""
+"""This module substitutes a lane's files for `{files}` in a shell command."""
 
 import os
 import re
@@ -10,15 +10,15 @@ BATCH_BYTES_MAX = 96 << 10
 _POINTER_BYTES = 8
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{files\}")
-_AS_WORDS = r'"\{files\}"|(?<!\$)\{files\}'
-_TOKENS = {
-    "": re.compile(rf"\\.|(?<![^\s;])#[^\n]*|'\{{files\}}'|{_AS_WORDS}|['\"`()]", re.DOTALL),
-    "'": re.compile(rf"{_AS_WORDS}|'"),
+_PLACEHOLDER_FORMS = r'"\{files\}"|(?<!\$)\{files\}'
+_TOKENS_BY_QUOTE = {
+    "": re.compile(rf"\\.|(?<![^\s;])#[^\n]*|'\{{files\}}'|{_PLACEHOLDER_FORMS}|['\"`()]", re.DOTALL),
+    "'": re.compile(rf"{_PLACEHOLDER_FORMS}|'"),
     '"': re.compile(r"""\\"\{files\}\\"|\\.|'\{files\}'|(?<!\$)\{files\}|\$\(|["`]""", re.DOTALL),
 }
-# Within a longer quotation, as in `sh -c 'fix {files}'`, the names are bound for another shell.
+# Inside a longer quoted string, as in `sh -c 'fix {files}'`, a second shell will parse the names.
 _EXPANSIONS = {"": '"${pi_files[@]}"', "'": "'\"${pi_quoted}\"'", '"': "${pi_quoted}"}
-_CLOSES = {"'": "'", '"': '"', "`": "`", "(": ")", "$(": ")"}
+_CLOSER_OF = {"'": "'", '"': '"', "`": "`", "(": ")", "$(": ")"}
 
 
 def takes_files(template: str) -> bool:
@@ -26,14 +26,14 @@ def takes_files(template: str) -> bool:
 
 
 def expand_files(template: str, paths: Sequence[str]) -> str:
-    """A bash script that runs `template` on each batch of `paths`, and exits as the first that failed.
+    """Return a bash script that runs `template` on each batch of `paths`, with the first failure's status.
 
-    It may be too long for `bash -c`. Names reach the command in variables, so none is ever read as code.
+    The script may be too long for `bash -c`. Names are passed in variables, so none is ever read as code.
     """
     if not takes_files(template):
         return template
     command = _with_variables(template)
-    # Not `(…) || …`, under which a `set -e` in the command would do nothing.
+    # The status is not caught with `(…) || …`, because that would disable a `set -e` in the command.
     lines = [
         "pi_status=0",
         f"pi_batch() {{ (eval {shlex.quote(command)}); pi_status=$((pi_status ? pi_status : $?)); }}",
@@ -45,19 +45,19 @@ def expand_files(template: str, paths: Sequence[str]) -> str:
 
 
 def _with_variables(template: str) -> str:
-    """Each placeholder gives way to the expansion that suits the quotes it stands in."""
+    """Replace each placeholder with the variable expansion that suits the quotes around it."""
     pieces: list[str] = []
     position, opened = 0, [""]
     while True:
-        quote = opened[-1] if opened[-1] in _TOKENS else ""
-        if not (token := _TOKENS[quote].search(template, position)):
+        quote = opened[-1] if opened[-1] in _TOKENS_BY_QUOTE else ""
+        if not (token := _TOKENS_BY_QUOTE[quote].search(template, position)):
             return "".join([*pieces, template[position:]])
         text = token[0]
         if text.strip("\\'\"") == "{files}":
             text = _EXPANSIONS[quote]
-        elif text == _CLOSES.get(opened[-1]):
+        elif text == _CLOSER_OF.get(opened[-1]):
             opened.pop()
-        elif text in _CLOSES:
+        elif text in _CLOSER_OF:
             opened.append(text)
         pieces += template[position : token.start()], text
         position = token.end()

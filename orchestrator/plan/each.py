@@ -1,4 +1,4 @@
-"""A plan with no planning turn: every matching file goes to exactly one lane."""
+"""This module builds the plan for `--each` without a model: every matching file goes to exactly one lane."""
 
 import os
 import re
@@ -13,21 +13,21 @@ from lanes.files.globs import Globs
 from lanes.files.tree import Listing, Tree
 from oplog import LaneSpec, Plan, UserError, storable
 from orchestrator.plan.batches import takes_files
-from orchestrator.plan.graph import LANES_MAX, leaves_repository
+from orchestrator.plan.graph import LANES_MAX, is_outside_repository
 from orchestrator.plan.imports import import_graph
 from orchestrator.plan.markdown import in_quotes
 from orchestrator.plan.partition import partition
 
 
-class _Appetite(NamedTuple):
+class _LaneSizing(NamedTuple):
     lane_bytes: int
-    file_bytes: int
-    """What a file costs beyond its size: a model's turns, or a command's opening it."""
+    overhead_bytes: int
+    """Each file weighs this much more than its size, for a model's turns or a command's time to open it."""
 
 
-# About 20,000 tokens to read, which leaves room for edits and test output in a small context window.
-_MODEL = _Appetite(lane_bytes=80_000, file_bytes=4_000)
-_COMMAND = _Appetite(lane_bytes=4_000_000, file_bytes=8_000)
+# A lane reads about 20,000 tokens, which leaves room for edits and test output in a small context window.
+_MODEL_SIZING = _LaneSizing(lane_bytes=80_000, overhead_bytes=4_000)
+_COMMAND_SIZING = _LaneSizing(lane_bytes=4_000_000, overhead_bytes=8_000)
 
 
 def plan_each(
@@ -42,29 +42,29 @@ def plan_each(
     lanes: int | None = None,
     sample: int | None = None,
 ) -> Plan:
-    """Raises `UserError`. `{files}` stays as it is in `run` and `lane_check`, for `expand_files`."""
+    """Build the plan, or raise `UserError`. `{files}` is left in the commands for `expand_files`."""
     _check_options(task, run, lanes, sample)
     listing = tree.listing()
-    paths = _matching(listing, globs, exclude)
+    paths = _matching_paths(listing, globs, exclude)
     if sample:
-        # By hash, so that the sample is spread over the repository, and a larger one holds a smaller.
+        # Sorting by hash spreads the sample over the repository, and makes a larger sample include a smaller.
         paths = sorted(paths, key=lambda path: sha256(os.fsencode(path)).digest())[:sample]
-    appetite = _COMMAND if run else _MODEL
+    sizing = _COMMAND_SIZING if run else _MODEL_SIZING
     weights: dict[str, int] = {}
 
-    def weigh(path: str) -> bytes:
+    def read_and_weigh(path: str) -> bytes:
         content = contents.read(listing[path].oid)
-        weights[path] = len(content) + appetite.file_bytes
+        weights[path] = len(content) + sizing.overhead_bytes
         return content
 
-    imports = {} if run else import_graph(paths, weigh)
+    imports = {} if run else import_graph(paths, read_and_weigh)
     for path in paths:
         if path not in weights:
-            weigh(path)
+            read_and_weigh(path)
     if lanes is None:
-        due = ceil(sum(min(weight, appetite.lane_bytes) for weight in weights.values()) / appetite.lane_bytes)
+        needed = ceil(sum(min(weight, sizing.lane_bytes) for weight in weights.values()) / sizing.lane_bytes)
         # A command that is not told its files would do the whole job in every lane.
-        lanes = 1 if run and not takes_files(run) else due
+        lanes = 1 if run and not takes_files(run) else needed
     if (count := min(lanes, len(paths))) > LANES_MAX:
         raise UserError(
             f"{len(paths):,} files would take {count:,} lanes, and the most is {LANES_MAX:,}.",
@@ -73,12 +73,12 @@ def plan_each(
     specs = (
         LaneSpec(
             name=f"each-{number:0{len(str(count))}}",
-            task=_task(task, share) if task else "",
-            files=tuple(share),
+            task=_task_with_files(task, files) if task else "",
+            files=tuple(files),
             run=run or None,
             check=lane_check,
         )
-        for number, share in enumerate(partition(weights, imports, count), 1)
+        for number, files in enumerate(partition(weights, imports, count), 1)
     )
     return Plan(lanes=tuple(specs))
 
@@ -94,24 +94,22 @@ def _check_options(task: str | None, run: str | None, lanes: int | None, sample:
             raise UserError(f"{option} cannot be {number}.", hint="Give 1 or more, or leave it out.")
 
 
-def _matching(listing: Listing, globs: Sequence[str], exclude: Sequence[str]) -> list[str]:
-    for glob in filter(leaves_repository, (*globs, *exclude)):
-        raise UserError(
-            f"{glob!r} is not a path within the repository.",
-            hint="Write globs from the repository's root, with no '..', such as 'src/**'.",
-        )
+def _matching_paths(listing: Listing, globs: Sequence[str], exclude: Sequence[str]) -> list[str]:
+    for glob in filter(is_outside_repository, (*globs, *exclude)):
+        hint = "Write globs from the repository's root, with no '..', such as 'src/**'."
+        raise UserError(f"{glob!r} is not a path within the repository.", hint=hint)
     files = {path for path, entry in listing.items() if entry.mode != "link"}
     matched = sorted(filter(Globs(globs, listing).matches, files))
     for glob in globs:
         if glob not in files and not any(map(Globs([glob], listing).matches, matched)):
-            raise UserError(f"No file matches {glob!r}.", hint=_why_nothing(glob, listing))
+            raise UserError(f"No file matches {glob!r}.", hint=_no_match_hint(glob, listing))
     excluded = Globs(exclude, listing)
     if paths := [path for path in matched if not excluded.matches(path)]:
         return paths
     raise UserError("--exclude leaves none of the files that --each matches.", hint="Exclude less.")
 
 
-def _why_nothing(glob: str, listing: Listing) -> str:
+def _no_match_hint(glob: str, listing: Listing) -> str:
     if any(map(Globs([glob], listing).matches, listing)):
         return "It matches only symbolic links, which are left out. Name the files that they point to."
     glob = glob.removeprefix("./")
@@ -128,6 +126,6 @@ def _why_nothing(glob: str, listing: Listing) -> str:
     return "Globs start at the repository's root, and ignored files are left out. See `git ls-files`."
 
 
-def _task(task: str, paths: list[str]) -> str:
+def _task_with_files(task: str, paths: list[str]) -> str:
     listed = "\n".join(f"- {path if path.isprintable() else in_quotes(path)}" for path in paths)
     return f"{storable(task)}\n\nYour files:\n{listed}"

@@ -1,11 +1,11 @@
-"""A plan as a graph of lanes, checked before anything is spent on it."""
+"""This module turns a plan into a graph of lanes, and validates it before any money is spent."""
 
 import re
 from collections.abc import Collection
-from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from oplog import LaneSpec, Plan, UserError
+from oplog.words import nearest
 
 if TYPE_CHECKING:
     from networkx import DiGraph
@@ -16,7 +16,7 @@ NAMES_SHOWN_MAX = 12
 
 
 class PlanError(UserError):
-    """`lane` and `setting` say where the fault lies, as far as it lies in one place."""
+    """The plan is invalid. `lane` and `setting` say where the fault is, if it is in one place."""
 
     def __init__(
         self, message: str, *, hint: str = "", lane: str | None = None, setting: str | None = None
@@ -27,26 +27,26 @@ class PlanError(UserError):
 
 
 class Graph:
-    """Raises `PlanError`. `known` are lanes of earlier rounds: they have ended, so none is waited for."""
+    """Order a plan's lanes, or raise `PlanError`. Lanes in `known` ended earlier and are not waited for."""
 
     def __init__(self, plan: Plan, known: Collection[str] = ()) -> None:
-        lanes, known = _by_name(plan), frozenset(known)
+        lanes, known = _validated_lanes(plan), frozenset(known)
         edges = [edge for lane in plan.lanes for edge in _edges(lane, lanes, known)]
         self._graph: DiGraph[str] | None = None
         self.order: list[LaneSpec] = list(plan.lanes)
-        """Topological, with ties in the plan's order."""
+        """The lanes are in topological order, and ties keep the plan's order."""
         if edges:
-            import networkx
+            import networkx  # Importing late, here and below, saves 100 ms for a plan without `after`.
 
             self._graph = networkx.DiGraph()
             self._graph.add_nodes_from(lanes)
             self._graph.add_edges_from(edges)
-            self.order = [lanes[name] for name in _sorted(self._graph)]
-        self._place = {lane.name: place for place, lane in enumerate(self.order)}
+            self.order = [lanes[name] for name in _topological_order(self._graph)]
+        self._position = {lane.name: position for position, lane in enumerate(self.order)}
 
     def after(self, name: str) -> list[str]:
-        """The lanes that this one waits for directly, as they stand in `order`."""
-        return sorted(self._graph.predecessors(name), key=self._place.__getitem__) if self._graph else []
+        """Return the lanes that this lane waits for directly, sorted as in `order`."""
+        return sorted(self._graph.predecessors(name), key=self._position.__getitem__) if self._graph else []
 
     def ancestors(self, name: str) -> set[str]:
         if self._graph is None:
@@ -56,11 +56,11 @@ class Graph:
         return set(networkx.ancestors(self._graph, name))
 
 
-def leaves_repository(glob: str) -> bool:
+def is_outside_repository(glob: str) -> bool:
     return bool(re.match(r"/|~/|[A-Za-z]:[\\/]", glob)) or ".." in glob.split("/")
 
 
-def _by_name(plan: Plan) -> dict[str, LaneSpec]:
+def _validated_lanes(plan: Plan) -> dict[str, LaneSpec]:
     if not plan.lanes:
         raise PlanError("The plan has no lanes.", hint="Add a lane with a name and a task.")
     if len(plan.lanes) > LANES_MAX:
@@ -81,8 +81,8 @@ def _by_name(plan: Plan) -> dict[str, LaneSpec]:
 
 
 def _check_name(name: str) -> None:
-    fits = 0 < len(name) <= NAME_CHARACTERS_MAX
-    if not (fits and name.isprintable() and name == name.strip() and not name.startswith("-")):
+    has_valid_length = 0 < len(name) <= NAME_CHARACTERS_MAX
+    if not (has_valid_length and name.isprintable() and name == name.strip() and not name.startswith("-")):
         raise PlanError(
             f"{name[:NAME_CHARACTERS_MAX]!r} cannot be a lane's name.",
             hint=f"Use one line of 1 to {NAME_CHARACTERS_MAX} characters, "
@@ -94,64 +94,52 @@ def _check_name(name: str) -> None:
 def _check_work(lane: LaneSpec) -> None:
     name = lane.name
     if not (lane.task.strip() or (lane.run or "").strip()):
-        raise PlanError(
-            f"Lane {name!r} has nothing to do.", hint="Give it a task, or a `run` command.", lane=name
-        )
+        hint = "Give it a task, or a `run` command."
+        raise PlanError(f"Lane {name!r} has nothing to do.", hint=hint, lane=name)
     for setting, text in ("run", lane.run), ("check", lane.check), ("files", "".join(lane.files)):
         if text and "\0" in text:
             message = f"Lane {name!r} has a NUL character in `{setting}`."
             raise PlanError(message, hint="Remove it.", lane=name, setting=setting)
-    for glob in filter(leaves_repository, lane.files):
-        raise PlanError(
-            f"Lane {name!r} claims {glob!r}, which is not a path within the repository.",
-            hint="Write globs from the repository's root, with no '..', such as src/**.",
-            lane=name,
-            setting="files",
-        )
+    for glob in filter(is_outside_repository, lane.files):
+        message = f"Lane {name!r} claims {glob!r}, which is not a path within the repository."
+        hint = "Write globs from the repository's root, with no '..', such as src/**."
+        raise PlanError(message, hint=hint, lane=name, setting="files")
 
 
 def _edges(lane: LaneSpec, lanes: Collection[str], known: Collection[str]) -> list[tuple[str, str]]:
     edges = []
     for name in lane.after:
-        # A lane that is continued comes after its own earlier round anyway.
+        # A lane that continues from an earlier round may name itself: it comes after that round anyway.
         if name in lanes and not (name == lane.name and name in known):
             edges.append((name, lane.name))
         elif name not in known:
             others = [other for other in (*lanes, *sorted(known)) if other != lane.name]
-            raise PlanError(
-                f"Lane {lane.name!r} comes after {name!r}, but there is no such lane.",
-                hint=_suggest(name, others),
-                lane=lane.name,
-                setting="after",
-            )
+            message = f"Lane {lane.name!r} comes after {name!r}, but there is no such lane."
+            raise PlanError(message, hint=_suggest(name, others), lane=lane.name, setting="after")
     return edges
 
 
 def _suggest(name: str, others: list[str]) -> str:
-    folded = {other.casefold(): other for other in others}
-    if nearest := get_close_matches(name.casefold(), folded, n=1):
-        return f"Did you mean {folded[nearest[0]]!r}?"
-    return f"Remove it, or name one of: {', '.join(_abridged(others))}." if others else "Remove it."
+    by_lower_case = {other.casefold(): other for other in others}
+    if guess := nearest(name.casefold(), by_lower_case, similarity_min=0.6):
+        return f"Did you mean {by_lower_case[guess]!r}?"
+    return f"Remove it, or name one of: {', '.join(_shortened(others))}." if others else "Remove it."
 
 
-def _sorted(graph: "DiGraph[str]") -> list[str]:
+def _topological_order(graph: "DiGraph[str]") -> list[str]:
     import networkx
 
-    place = {name: place for place, name in enumerate(graph)}
+    position = {name: position for position, name in enumerate(graph)}
     try:
-        return list(networkx.lexicographical_topological_sort(graph, key=place.__getitem__))
+        return list(networkx.lexicographical_topological_sort(graph, key=position.__getitem__))
     except networkx.NetworkXUnfeasible:
         # Searching from every lane in turn is quadratic, so start at one that is on a cycle.
-        knots = (knot for knot in networkx.strongly_connected_components(graph) if len(knot) > 1)
-        start = min(set(networkx.nodes_with_selfloops(graph)).union(*knots), key=place.__getitem__)
+        cycles = (group for group in networkx.strongly_connected_components(graph) if len(group) > 1)
+        start = min(set(networkx.nodes_with_selfloops(graph)).union(*cycles), key=position.__getitem__)
         cycle = [edge[0] for edge in networkx.find_cycle(graph.reverse(copy=False), start)]
-    raise PlanError(
-        f"Lanes wait for each other in a cycle: {' after '.join(_abridged([*cycle, cycle[0]]))}.",
-        hint="Remove one of these from `after`.",
-        lane=cycle[0],
-        setting="after",
-    )
+    message = f"Lanes wait for each other in a cycle: {' after '.join(_shortened([*cycle, cycle[0]]))}."
+    raise PlanError(message, hint="Remove one of these from `after`.", lane=cycle[0], setting="after")
 
 
-def _abridged(names: list[str]) -> list[str]:
+def _shortened(names: list[str]) -> list[str]:
     return names if len(names) <= NAMES_SHOWN_MAX else [*names[: NAMES_SHOWN_MAX - 2], "…", names[-1]]

@@ -1,6 +1,6 @@
-"""Which files import which, judged from patterns rather than by parsing.
+"""This module finds which files import which, with regular expressions instead of a parser.
 
-It is a guide to what belongs together, not a proof: an import in a comment counts, and one that
+The result only suggests which files belong together: an import in a comment counts, and one that
 only a build tool could resolve is missed.
 """
 
@@ -15,9 +15,9 @@ from lanes.files.tree import parents
 
 SCANNED_BYTES_MAX = 64 << 10
 PACKAGE_FILES_MAX = 32
-"""Importing a package links to this many of its files at most, which keeps the graph linear."""
+"""An import of a Go package links to at most this many of its files, which keeps the graph's size linear."""
 
-_SCRIPTS = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".vue", ".svelte")
+_JAVASCRIPT = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".vue", ".svelte")
 _JVM = (".java", ".kt", ".scala")
 _C = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".m", ".mm")
 
@@ -25,8 +25,8 @@ _C = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".m", ".mm")
 def import_graph(
     paths: Collection[str], read: Callable[[str], bytes], among: Collection[str] | None = None
 ) -> dict[str, list[str]]:
-    """For each of `paths`, the others (or those `among`) that it imports. Reads a file once, if it knows its kind."""
-    files, graph = _Files(paths if among is None else among), {}
+    """Map each path to the `paths` (or files `among`) that it imports. Each source file is read once."""
+    files, graph = _PathIndex(paths if among is None else among), {}
     for path in paths:
         find = _LANGUAGES.get(posixpath.splitext(path)[1])
         found = find(files, path, os.fsdecode(read(path)[:SCANNED_BYTES_MAX])) if find else ()
@@ -34,21 +34,21 @@ def import_graph(
     return graph
 
 
-class _Files:
+class _PathIndex:
     def __init__(self, paths: Collection[str]) -> None:
         self.paths = frozenset(paths)
 
-    def first(self, stem: str, endings: Iterable[str] = ("",)) -> str | None:
+    def find(self, stem: str, endings: Iterable[str] = ("",)) -> str | None:
         stem = posixpath.normpath(stem)
         candidates = ((stem + ending).removeprefix("./") for ending in endings)
         return next((path for path in candidates if path in self.paths), None)
 
-    def near(self, importer: str, stem: str, endings: Iterable[str] = ("",)) -> str | None:
-        """Below a directory that holds the importer or, failing that, the only path that ends so."""
-        for tail in (stem + ending for ending in endings):
-            if len(matches := self._by_tail.get(tail, [])) == 1:
+    def find_near(self, importer: str, stem: str, endings: Iterable[str] = ("",)) -> str | None:
+        """Return the only path that ends in `stem` and an ending, or else one under an importer's parent."""
+        for suffix in (stem + ending for ending in endings):
+            if len(matches := self._by_suffix.get(suffix, [])) == 1:
                 return matches[0]
-            for found in (*(f"{root}/{tail}" for root in parents(importer)), tail) if matches else ():
+            for found in (*(f"{root}/{suffix}" for root in parents(importer)), suffix) if matches else ():
                 if found in self.paths:
                     return found
         return None
@@ -62,21 +62,21 @@ class _Files:
         return {directory: members[:PACKAGE_FILES_MAX] for directory, members in packages.items()}
 
     @cached_property
-    def _by_tail(self) -> dict[str, list[str]]:
+    def _by_suffix(self) -> dict[str, list[str]]:
         index = defaultdict[str, list[str]](list)
         for path in self.paths:
-            for tail in _tails(path):
-                index[tail].append(path)
+            for suffix in _suffixes(path):
+                index[suffix].append(path)
         return index
 
 
-def _tails(path: str) -> Iterator[str]:
+def _suffixes(path: str) -> Iterator[str]:
     while path:
         yield path
         path = path.partition("/")[2]
 
 
-def _python(files: _Files, path: str, text: str) -> Iterator[str | None]:
+def _python(files: _PathIndex, path: str, text: str) -> Iterator[str | None]:
     pattern = r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^()]*\)|[^\n#;]*)"
     for dots, package, names in re.findall(pattern, text, re.MULTILINE):
         for name in re.findall(r"(?:^|[(,])\s*([\w.*]+)", re.sub("#.*", "", names)):
@@ -85,55 +85,55 @@ def _python(files: _Files, path: str, text: str) -> Iterator[str | None]:
             yield next(filter(None, found), None)
 
 
-def _python_module(files: _Files, path: str, level: int, module: str) -> str | None:
+def _python_module(files: _PathIndex, path: str, level: int, module: str) -> str | None:
     stem, endings = module.replace(".", "/"), (".py", "/__init__.py", ".pyi")
     if level:
-        return files.first(posixpath.join(path, "../" * level, stem), endings)
-    found = files.near(path, stem, endings)
+        return files.find(posixpath.join(path, "../" * level, stem), endings)
+    found = files.find_near(path, stem, endings)
     # `import json` does not mean `app/json.py` where `app` is itself a package.
     root = found.removesuffix("/__init__.py").rsplit(".py")[0].removesuffix(stem) if found else ""
     return None if root and f"{root}__init__.py" in files.paths else found
 
 
-def _script(files: _Files, path: str, text: str) -> Iterator[str | None]:
-    endings = ("", *_SCRIPTS, ".d.ts", *(f"/index{ending}" for ending in _SCRIPTS))
+def _javascript(files: _PathIndex, path: str, text: str) -> Iterator[str | None]:
+    endings = ("", *_JAVASCRIPT, ".d.ts", *(f"/index{ending}" for ending in _JAVASCRIPT))
     for target in re.findall(r"""(?:from|import|require)\s*(?:\(\s*)?["']([^"'\n]+)["']""", text):
         # TypeScript imports `a.ts` as `./a.js`.
         stem = re.sub(r"\.[cm]?jsx?$", "", target)
         if target.startswith("."):
             folder = posixpath.dirname(path) or "."
-            yield files.first(f"{folder}/{target}") or files.first(f"{folder}/{stem}", endings)
+            yield files.find(f"{folder}/{target}") or files.find(f"{folder}/{stem}", endings)
         elif target.startswith(("@/", "~/")):
-            yield files.near(path, stem[2:], endings)
+            yield files.find_near(path, stem[2:], endings)
 
 
-def _go(files: _Files, path: str, text: str) -> Iterator[str | None]:
-    # The files of one package use each other without saying so.
+def _go(files: _PathIndex, path: str, text: str) -> Iterator[str | None]:
+    # The files of one Go package use each other without imports.
     yield from files.go_packages.get(posixpath.dirname(path), ())
     for clause in re.findall(r"^import\s*(\([^()]*\)|.*)", text, re.MULTILINE):
         for target in re.findall(r'"([^"\n]+/[^"\n]+)"', clause):
-            yield from next(filter(None, map(files.go_packages.get, _tails(target))), ())
+            yield from next(filter(None, map(files.go_packages.get, _suffixes(target))), ())
 
 
-def _rust(files: _Files, path: str, text: str) -> Iterator[str | None]:
+def _rust(files: _PathIndex, path: str, text: str) -> Iterator[str | None]:
     endings = (".rs", "/mod.rs", "/lib.rs", "/main.rs")
     folder, name = posixpath.split(f"./{path}")
     module = folder if name in ("mod.rs", "lib.rs", "main.rs") else f"./{path.removesuffix('.rs')}"
     for child in re.findall(r"\bmod\s+(\w+)\s*;", text):
-        yield files.first(f"{module}/{child}", endings) or files.first(f"{folder}/{child}", endings)
+        yield files.find(f"{module}/{child}", endings) or files.find(f"{folder}/{child}", endings)
     crate = next((parent for parent in parents(path) if posixpath.basename(parent) == "src"), folder)
-    for route, group in re.findall(r"\buse\s+((?:crate|super|self)(?:::\w+)*)(?:::\{([^;]*))?", text):
-        steps = [{"crate": ".", "self": ".", "super": ".."}.get(step, step) for step in route.split("::")]
-        root = crate if route.startswith("crate") else module
+    for use_path, group in re.findall(r"\buse\s+((?:crate|super|self)(?:::\w+)*)(?:::\{([^;]*))?", text):
+        steps = [{"crate": ".", "self": ".", "super": ".."}.get(step, step) for step in use_path.split("::")]
+        root = crate if use_path.startswith("crate") else module
         for member in re.findall(r"(?:^|,)\s*(\w+)", group) or ["."]:
-            # A route ends in items as well as modules, so the longest part that is a file is meant.
+            # A `use` path may end in an item, not a module, so take its longest prefix that is a file.
             stems = ("/".join([root, *[*steps, member][:end]]) for end in range(len(steps) + 1, 0, -1))
-            yield next(filter(None, (files.first(stem, endings) for stem in stems)), None)
+            yield next(filter(None, (files.find(stem, endings) for stem in stems)), None)
 
 
-def _jvm(files: _Files, path: str, text: str) -> Iterator[str | None]:
+def _jvm(files: _PathIndex, path: str, text: str) -> Iterator[str | None]:
     for target in re.findall(r"^import\s+(?:static\s+)?((?:[a-z_]\w*\.)+[A-Z]\w*)", text, re.MULTILINE):
-        yield files.near(path, target.replace(".", "/"), _JVM)
+        yield files.find_near(path, target.replace(".", "/"), _JVM)
     # Classes of the same package need no import.
     stem, ending = posixpath.splitext(path)
     for name in set(re.findall(r"\b[A-Z][a-z]\w*", text)):
@@ -141,20 +141,21 @@ def _jvm(files: _Files, path: str, text: str) -> Iterator[str | None]:
             yield sibling
 
 
-def _c(files: _Files, path: str, text: str) -> Iterator[str | None]:
+def _c(files: _PathIndex, path: str, text: str) -> Iterator[str | None]:
     for target in re.findall(r'#[ \t]*(?:include|import)[ \t]*["<]([^">\n]+)', text):
         beside = path[: path.rfind("/") + 1] + target
-        yield (
-            files.first(beside) if "./" in target else beside if beside in files.paths else None
-        ) or files.near(path, target)
+        if "./" in target:
+            yield files.find(beside) or files.find_near(path, target)
+        else:
+            yield beside if beside in files.paths else files.find_near(path, target)
 
 
-_LANGUAGES: dict[str, Callable[[_Files, str, str], Iterator[str | None]]] = {
+_LANGUAGES: dict[str, Callable[[_PathIndex, str, str], Iterator[str | None]]] = {
     ".py": _python,
     ".pyi": _python,
     ".go": _go,
     ".rs": _rust,
-    **dict.fromkeys(_SCRIPTS, _script),
+    **dict.fromkeys(_JAVASCRIPT, _javascript),
     **dict.fromkeys(_JVM, _jvm),
     **dict.fromkeys(_C, _c),
 }

@@ -1,41 +1,41 @@
-"""The little of Markdown that a plan needs: lines that know their place, fences, and quoted values."""
+"""This module handles the Markdown that a plan needs: numbered lines, code fences and quoted values."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 _FENCE = re.compile(r"(\s*)(`{3,}(?=[^`]*$)|~{3,})\s*(.*)")
-_SPAN = r"(?P<ticks>`+)(?!`)(?P<code>(?:(?!(?<!`)(?P=ticks)(?!`)).)+)(?<!`)(?P=ticks)(?!`)"
+_CODE_SPAN = r"(?P<ticks>`+)(?!`)(?P<code>(?:(?!(?<!`)(?P=ticks)(?!`)).)+)(?<!`)(?P=ticks)(?!`)"
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _ITEM = re.compile(
-    rf"(?P<quoted>{_SPAN}|{_STRING}|'[^']*'(?=\s*(?:,|$)))"
+    rf"(?P<quoted>{_CODE_SPAN}|{_STRING}|'[^']*'(?=\s*(?:,|$)))"
     r"|(?![,\s])(?:\{(?:[^{}]|\{[^{}]*\})*\}|[^,])+"
 )
 
 
-class Misread(Exception):
-    """Text that cannot be understood, at a line of the file."""
+@dataclass(eq=False)
+class PlanSyntaxError(Exception):
+    """The plan file cannot be parsed at the given line."""
 
-    def __init__(self, line: int, message: str, hint: str) -> None:
-        super().__init__(message)
-        self.line = line
-        self.message = message
-        self.hint = hint
+    line: int
+    message: str
+    hint: str
 
 
-class Fence(NamedTuple):
+class CodeFence(NamedTuple):
     label: str
     content: str
 
 
-class Line(NamedTuple):
-    """A whole fenced block counts as one line, so nothing inside it is ever taken for structure."""
+class PlanLine(NamedTuple):
+    """A whole fenced block counts as one line, so nothing inside it is read as a heading or setting."""
 
     number: int
     text: str
-    fence: Fence | None = None
+    fence: CodeFence | None = None
     comment: bool = False
 
     @property
@@ -44,43 +44,43 @@ class Line(NamedTuple):
         return len(text) - len(text.lstrip())
 
 
-def lines_of(text: str) -> Iterator[Line]:
-    # Not `splitlines`, which also breaks at form feeds and U+2028 and would miscount.
+def read_lines(text: str) -> Iterator[PlanLine]:
+    # `splitlines` would also break at form feeds and U+2028, and so give wrong line numbers.
     rest = enumerate(re.split(r"\r*\n|\r", text), 1)
     for number, line in rest:
         if opening := _FENCE.fullmatch(line):
-            yield _fenced(number, opening, rest)
+            yield _read_fence(number, opening, rest)
         elif line.lstrip().startswith("<!--") and not line.partition("-->")[2].strip():
-            yield _comment(number, line, rest)
+            yield _read_comment(number, line, rest)
         else:
-            yield Line(number, line.rstrip())
+            yield PlanLine(number, line.rstrip())
 
 
-def _fenced(number: int, opening: re.Match[str], rest: Iterator[tuple[int, str]]) -> Line:
+def _read_fence(number: int, opening: re.Match[str], rest: Iterator[tuple[int, str]]) -> PlanLine:
     indent, marks, label = opening.groups()
     inside: list[str] = []
     for _, line in rest:
         if line.strip().startswith(marks) and not line.strip().strip(marks[0]):
             content = "\n".join(text.removeprefix(indent) for text in inside)
             whole = "\n".join([opening[0].rstrip(), *inside, line.rstrip()])
-            return Line(number, whole, Fence(label.strip(), content))
+            return PlanLine(number, whole, CodeFence(label.strip(), content))
         inside.append(line)
-    raise Misread(number, "This code fence is never closed.", f"End it with a line of {marks}.")
+    raise PlanSyntaxError(number, "This code fence is never closed.", f"End it with a line of {marks}.")
 
 
-def _comment(number: int, first: str, rest: Iterator[tuple[int, str]]) -> Line:
+def _read_comment(number: int, first: str, rest: Iterator[tuple[int, str]]) -> PlanLine:
     inside = [first]
     while "-->" not in inside[-1]:
         if (following := next(rest, None)) is None:
-            raise Misread(number, "This comment is never closed.", "End it with -->.")
+            raise PlanSyntaxError(number, "This comment is never closed.", "End it with -->.")
         inside.append(following[1])
-    return Line(number, "\n".join(inside).strip(), comment=True)
+    return PlanLine(number, "\n".join(inside).strip(), comment=True)
 
 
 def unquoted(text: str) -> str:
-    """A value may stand bare, in backticks, or as a JSON string, which can hold anything."""
+    """Remove a value's quoting. A value is bare, in backticks, or a JSON string, which can hold anything."""
     text = text.strip()
-    if span := re.fullmatch(_SPAN, text):
+    if span := re.fullmatch(_CODE_SPAN, text):
         code = span["code"]
         return code[1:-1] if code[0] == code[-1] == " " and code.strip() else code
     if re.fullmatch(_STRING, text):
@@ -89,23 +89,23 @@ def unquoted(text: str) -> str:
     return text
 
 
-def items_of(text: str) -> Iterator[tuple[str, bool]]:
-    """Each value of a list, and whether it was quoted. A comma in quotes or in `{a,b}` divides nothing."""
+def split_items(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield each value of a list, and whether it was quoted. Commas in quotes or `{a,b}` do not split."""
     for item in _ITEM.finditer(text):
-        if not item["quoted"]:
-            yield item[0].strip(), False
-        else:
+        if item["quoted"]:
             yield item[0][1:-1] if item[0].startswith("'") else unquoted(item[0]), True
+        else:
+            yield item[0].strip(), False
 
 
-def in_backticks(text: str) -> str:
-    ticks = "`" * (_longest_ticks(text) + 1)
+def backticked(text: str) -> str:
+    ticks = "`" * (_longest_backtick_run(text) + 1)
     padding = " " if text != text.strip("` ") else ""
     return f"{ticks}{padding}{text}{padding}{ticks}"
 
 
-def in_fence(text: str, label: str, indent: str = "") -> str:
-    marks = "`" * max(3, _longest_ticks(text) + 1)
+def fenced(text: str, label: str, indent: str = "") -> str:
+    marks = "`" * max(3, _longest_backtick_run(text) + 1)
     return "\n".join(line and indent + line for line in (marks + label, *text.split("\n"), marks))
 
 
@@ -113,5 +113,5 @@ def in_quotes(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.replace("\n", "").isprintable())
 
 
-def _longest_ticks(text: str) -> int:
+def _longest_backtick_run(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)

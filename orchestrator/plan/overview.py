@@ -1,4 +1,4 @@
-"""A map of the repository that fits in a planner's first message."""
+"""This module summarizes the repository in a map that fits in a planner's first message."""
 
 import heapq
 from collections import Counter
@@ -6,31 +6,32 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from lanes.files.tree import Tree, parents
+from oplog.words import counted
 from orchestrator.plan.markdown import in_quotes
 
 MAP_CHARACTERS_MAX = 4000
-KINDS_SHOWN_MAX = 3
+EXTENSIONS_MAX = 3
 NAMES_SHOWN_MAX = 40
 CHILDREN_SHOWN = (60, 12)
-"""How many of a directory's largest children to show, tried in turn."""
+"""These limits on how many subdirectories to show, largest first, are tried in turn until one fits."""
 
 
 @dataclass(slots=True)
 class _Directory:
     names: list[str] = field(default_factory=list)
     children: list[str] = field(default_factory=list)
-    kinds: Counter[str] = field(default_factory=Counter)
-    """Of every file below it, at any depth."""
+    extensions: Counter[str] = field(default_factory=Counter)
+    """This counts the file extensions in the directory and in all the directories below it."""
 
 
 def repo_map(tree: Tree) -> str:
-    """One line a directory: its files' names where there is room, and otherwise their number and kinds."""
+    """Return a line for each directory, with its files' names if they fit, or else their count and types."""
     directories = _directories(tree.listing())
-    total = directories[""].kinds.total()
+    total = directories[""].extensions.total()
     if not total:
         return "The repository is empty."
-    heading = f"The repository has {_files(total)}:"
-    lines = {path: _named(path, directory) for path, directory in directories.items() if directory.names}
+    heading = f"The repository has {counted(total, 'file')}:"
+    lines = {path: _names_line(path, directory) for path, directory in directories.items() if directory.names}
     if len(heading) + _length(lines.values()) > MAP_CHARACTERS_MAX:
         lines = _outline(directories, MAP_CHARACTERS_MAX - len(heading))
     return "\n".join([heading, *(lines[path] for path in sorted(lines, key=lambda path: path.split("/")))])
@@ -45,43 +46,43 @@ def _directories(paths: Iterable[str]) -> dict[str, _Directory]:
                 directories[missing] = _Directory()
                 directories[missing.rpartition("/")[0]].children.append(missing)
         directories[folder].names.append(name)
-    # Children were added after their parents, so this order finishes them first.
+    # Children were added after their parents, so the reverse order totals the children first.
     for directory in reversed(directories.values()):
-        directory.kinds.update(map(_kind, directory.names))
+        directory.extensions.update(map(_extension, directory.names))
         for child in directory.children:
-            directory.kinds.update(directories[child].kinds)
+            directory.extensions.update(directories[child].extensions)
     return directories
 
 
-def _outline(directories: dict[str, _Directory], room: int) -> dict[str, str]:
-    """Start from one line for everything, and spend the room on opening the fullest directories."""
-    lines = {"": _summed("", directories[""].kinds, deep=True)}
-    room -= _length(lines.values())
-    closed = [(0.0, "")]
-    while closed:
-        _, path = heapq.heappop(closed)
-        for opened in _openings(path, directories):
-            if (cost := _length(opened.values()) - _length([lines[path]])) <= room:
-                room -= cost
+def _outline(directories: dict[str, _Directory], budget: int) -> dict[str, str]:
+    """Start with one line for the whole tree, then expand the largest directories while the budget lasts."""
+    lines = {"": _summary("", directories[""].extensions, deep=True)}
+    budget -= _length(lines.values())
+    collapsed = [(0.0, "")]
+    while collapsed:
+        _, path = heapq.heappop(collapsed)
+        for expanded in _expansions(path, directories):
+            if (cost := _length(expanded.values()) - _length([lines[path]])) <= budget:
+                budget -= cost
                 del lines[path]
-                lines |= opened
-                for child in opened.keys() - {path}:
-                    # Depth counts against a directory, or one vendored tree would take the whole map.
-                    worth = directories[child].kinds.total() / 4.0 ** min(child.count("/"), 32)
-                    heapq.heappush(closed, (-worth, child))
+                lines |= expanded
+                for child in expanded.keys() - {path}:
+                    # Depth lowers the priority, or one vendored tree would take up the whole map.
+                    priority = directories[child].extensions.total() / 4.0 ** min(child.count("/"), 32)
+                    heapq.heappush(collapsed, (-priority, child))
                 break
     return lines
 
 
-def _openings(path: str, directories: dict[str, _Directory]) -> Iterator[dict[str, str]]:
-    """The lines that could replace a directory's one, most detailed first."""
+def _expansions(path: str, directories: dict[str, _Directory]) -> Iterator[dict[str, str]]:
+    """Yield each set of lines that could replace a directory's summary line, most detailed first."""
     directory = directories[path]
-    children = sorted(directory.children, key=lambda child: -directories[child].kinds.total())
-    own = [_summed(path, Counter(map(_kind, directory.names)), deep=False)] if children else []
+    children = sorted(directory.children, key=lambda child: -directories[child].extensions.total())
+    own = [_summary(path, Counter(map(_extension, directory.names)), deep=False)] if children else []
     if 0 < len(directory.names) <= NAMES_SHOWN_MAX:
-        own.insert(0, _named(path, directory))
+        own.insert(0, _names_line(path, directory))
     for count in CHILDREN_SHOWN:
-        below = {child: _summed(child, directories[child].kinds, deep=True) for child in children[:count]}
+        below = {sub: _summary(sub, directories[sub].extensions, deep=True) for sub in children[:count]}
         more = f" and {len(children) - count:,} more directories" if len(children) > count else ""
         if directory.names or more:
             yield from (below | {path: line + more} for line in own)
@@ -89,25 +90,22 @@ def _openings(path: str, directories: dict[str, _Directory]) -> Iterator[dict[st
             yield below
 
 
-def _named(path: str, directory: _Directory) -> str:
-    return f"{_shown(path or '.')}/: {' '.join(map(_shown, directory.names))}"
+def _names_line(path: str, directory: _Directory) -> str:
+    return f"{_printable(path or '.')}/: {' '.join(map(_printable, directory.names))}"
 
 
-def _summed(path: str, kinds: Counter[str], *, deep: bool) -> str:
-    main = " ".join(_shown(kind) for kind, _ in kinds.most_common(KINDS_SHOWN_MAX) if kind)
-    return f"{_shown(path or '.')}/{'**' * deep} ({_files(kinds.total())}{main and ': '}{main})"
+def _summary(path: str, extensions: Counter[str], *, deep: bool) -> str:
+    commonest = " ".join(_printable(name) for name, _ in extensions.most_common(EXTENSIONS_MAX) if name)
+    label, count = _printable(path or ".") + ("/**" if deep else "/"), counted(extensions.total(), "file")
+    return f"{label} ({count}: {commonest})" if commonest else f"{label} ({count})"
 
 
-def _kind(name: str) -> str:
+def _extension(name: str) -> str:
     dot = name.rfind(".")
     return name[dot:] if dot > 0 else ""
 
 
-def _files(count: int) -> str:
-    return "1 file" if count == 1 else f"{count:,} files"
-
-
-def _shown(name: str) -> str:
+def _printable(name: str) -> str:
     return name if name.isprintable() and " " not in name else in_quotes(name)
 
 

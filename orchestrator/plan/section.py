@@ -1,18 +1,19 @@
-"""What stands under one heading of PLAN.md: settings, then prose."""
+"""This module parses the text under one heading of PLAN.md: settings, then prose."""
 
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
+from functools import lru_cache
 from itertools import takewhile
 
-from orchestrator.plan.markdown import Line, Misread, items_of, unquoted
+from oplog.words import nearest
+from orchestrator.plan.markdown import PlanLine, PlanSyntaxError, split_items, unquoted
 
 LANE_KEYS = ("files", "after", "check", "run", "context", "model", "task")
 PLAN_KEYS = ("check", "brief")
 VERBATIM = "verbatim"
-"""The label of a fence that is no part of the prose, but only keeps it from being read as structure."""
+"""A fence with this label is not part of the prose. It only stops the prose being read as settings."""
 
 _LIST_KEYS = ("files", "after")
 _SYNONYMS = {
@@ -33,17 +34,16 @@ _TWO_PATHS = re.compile(r"(\*|/|\.[a-z]+)(\s+|;\s*)\S")
 class Section:
     values: dict[str, str] = field(default_factory=dict)
     lists: dict[str, list[str]] = field(default_factory=dict)
-    places: dict[str, int] = field(default_factory=dict)
-    """The line of each setting."""
+    line_numbers: dict[str, int] = field(default_factory=dict)
     prose: str = ""
 
 
-def read_section(lines: Iterable[Line], keys: Sequence[str]) -> Section:
-    """The last of `keys` is another way to give the prose. Raises `Misread`."""
+def read_section(lines: Iterable[PlanLine], keys: Sequence[str]) -> Section:
+    """Parse a section, or raise `PlanSyntaxError`. The last of `keys` is a setting that gives the prose."""
     section, rest = Section(), _trimmed(line for line in lines if not line.comment)
     _read_settings(rest, keys, section)
-    if not section.places:
-        _read_settings(_closing_settings(rest, keys), keys, section)
+    if not section.line_numbers:
+        _read_settings(_pop_trailing_settings(rest, keys), keys, section)
     rest = _trimmed(rest)
     fence = rest[0].fence if len(rest) == 1 else None
     prose = fence.content if fence and fence.label == VERBATIM else "\n".join(line.text for line in rest)
@@ -51,7 +51,7 @@ def read_section(lines: Iterable[Line], keys: Sequence[str]) -> Section:
     return section
 
 
-def _trimmed(lines: Iterable[Line]) -> deque[Line]:
+def _trimmed(lines: Iterable[PlanLine]) -> deque[PlanLine]:
     rest = deque(lines)
     while rest and not rest[0].text:
         rest.popleft()
@@ -60,77 +60,78 @@ def _trimmed(lines: Iterable[Line]) -> deque[Line]:
     return rest
 
 
-def _read_settings(rest: deque[Line], keys: Sequence[str], section: Section) -> None:
-    """Take settings off the front of `rest`, until its prose begins."""
-    while rest and _holds_settings(takewhile(lambda line: line.text, rest)):
+def _read_settings(rest: deque[PlanLine], keys: Sequence[str], section: Section) -> None:
+    """Move the settings at the front of `rest` into `section`, up to where the prose begins."""
+    while rest and _is_settings_paragraph(takewhile(lambda line: line.text, rest)):
         while rest and (setting := _SETTING.fullmatch(rest[0].text)):
             key = setting["key"].lower()
-            if key not in keys and not setting["bullet"] and not _meant(key):
+            if key not in keys and not setting["bullet"] and not _intended_key(key):
                 return
             line = rest.popleft()
             if key not in keys:
-                raise _unknown(line, setting["key"], keys)
+                raise _unknown_key_error(line, setting["key"], keys)
             if key in _LIST_KEYS:
-                section.lists.setdefault(key, []).extend(_list(line, setting["value"], rest))
-            elif key in section.places:
-                raise Misread(line.number, f"`{key}` is set twice.", "Keep one, or join commands with &&.")
-            elif (value := _value(line, setting["value"], rest)) is not None:
+                section.lists.setdefault(key, []).extend(_read_list(line, setting["value"], rest))
+            elif key in section.line_numbers:
+                hint = "Keep one, or join commands with &&."
+                raise PlanSyntaxError(line.number, f"`{key}` is set twice.", hint)
+            elif (value := _read_value(line, setting["value"], rest)) is not None:
                 section.values[key] = value
-            section.places.setdefault(key, line.number)
+            section.line_numbers.setdefault(key, line.number)
         while rest and not rest[0].text:
             rest.popleft()
 
 
-def _holds_settings(paragraph: Iterable[Line]) -> bool:
-    """Prose may also open with `Note:` or `Context:`, so it takes a line that can hardly be prose."""
+def _is_settings_paragraph(paragraph: Iterable[PlanLine]) -> bool:
+    """Look for a line that is clearly a setting, because prose may also begin with `Note:` or `Context:`."""
     for line in paragraph:
         if not (setting := _SETTING.fullmatch(line.text)):
             return False
         key = setting["key"]
-        if setting["bullet"] and _meant(key.lower()):
-            return True
-        if key in LANE_KEYS or key.lower() in (*_LIST_KEYS, "check"):
+        is_known = key in LANE_KEYS or key.lower() in (*_LIST_KEYS, "check")
+        if is_known or (setting["bullet"] and _intended_key(key.lower())):
             return True
     return False
 
 
-def _closing_settings(rest: deque[Line], keys: Sequence[str]) -> deque[Line]:
-    """Take off the end of `rest` a list of nothing but settings, unless the prose leads into it."""
-    closing = deque[Line]()
+def _pop_trailing_settings(rest: deque[PlanLine], keys: Sequence[str]) -> deque[PlanLine]:
+    """Remove and return a final list that has only settings, unless the prose introduces that list."""
+    trailing = deque[PlanLine]()
     while rest and (setting := _SETTING.fullmatch(rest[-1].text)):
         if not setting["bullet"] or setting["key"].lower() not in keys:
             break
-        closing.appendleft(rest.pop())
+        trailing.appendleft(rest.pop())
     before = next((line.text for line in reversed(rest) if line.text), "")
     if before.endswith(":") or (rest and _ITEM_BULLET.match(rest[-1].text)):
-        rest.extend(closing)
-        closing.clear()
-    return closing
+        rest.extend(trailing)
+        trailing.clear()
+    return trailing
 
 
-def _meant(key: str) -> str | None:
-    nearest = get_close_matches(key, [*LANE_KEYS, *PLAN_KEYS, *_SYNONYMS], n=1, cutoff=0.75)
-    return _SYNONYMS.get(nearest[0], nearest[0]) if nearest else None
+@lru_cache(256)  # A large plan repeats a few keys thousands of times.
+def _intended_key(key: str) -> str | None:
+    guess = nearest(key, [*LANE_KEYS, *PLAN_KEYS, *_SYNONYMS], similarity_min=0.75)
+    return _SYNONYMS.get(guess, guess) if guess else None
 
 
-def _unknown(line: Line, key: str, keys: Sequence[str]) -> Misread:
-    meant = _meant(key.lower())
-    if meant in keys:
-        hint = f"Did you mean `{meant}`? If this line is prose, put a sentence before it."
-    elif meant in LANE_KEYS:
-        hint = f"`{meant}` belongs to a lane: put it under a `## NAME` heading."
+def _unknown_key_error(line: PlanLine, key: str, keys: Sequence[str]) -> PlanSyntaxError:
+    intended = _intended_key(key.lower())
+    if intended in keys:
+        hint = f"Did you mean `{intended}`? If this line is prose, put a sentence before it."
+    elif intended in LANE_KEYS:
+        hint = f"`{intended}` belongs to a lane: put it under a `## NAME` heading."
     else:
         hint = f"Use one of: {', '.join(keys[:-1])}. If this line is prose, put a blank line before it."
-    return Misread(line.number, f"There is no setting `{key}` here.", hint)
+    return PlanSyntaxError(line.number, f"There is no setting `{key}` here.", hint)
 
 
-def _list(head: Line, text: str, rest: deque[Line]) -> list[str]:
-    """The values after the colon, in the bullets below, and on lines that follow a comma."""
+def _read_list(head: PlanLine, text: str, rest: deque[PlanLine]) -> list[str]:
+    """Read the values after the colon, in the bullets below, and on lines that follow a comma."""
     parts = [(head, text)]
     while following := next((line for line in rest if line.text), None):
         bullet, nested = _ITEM_BULLET.match(following.text), following.indent > head.indent
         adjacent, setting = following is rest[0], _SETTING.fullmatch(following.text)
-        if following.fence or (setting and _meant(setting["key"].lower())):
+        if following.fence or (setting and _intended_key(setting["key"].lower())):
             break
         if bullet and (nested or (adjacent and not text.strip())):
             parts.append((following, following.text[bullet.end() :]))
@@ -140,40 +141,35 @@ def _list(head: Line, text: str, rest: deque[Line]) -> list[str]:
             break
         while rest.popleft() is not following:
             pass
-    return [item for line, part in parts for item in _items(line, part)]
+    return [item for line, part in parts for item in _checked_items(line, part)]
 
 
-def _items(line: Line, text: str) -> list[str]:
-    items = list(items_of(text))
+def _checked_items(line: PlanLine, text: str) -> list[str]:
+    items = list(split_items(text))
     for item, quoted in items:
         if not quoted and (_TWO_PATHS.search(item) or "`" in item or item.startswith("(")):
-            raise Misread(
-                line.number,
-                f"{item!r} does not look like one name or glob.",
-                "Separate values with commas. If it is one, put it in backticks.",
-            )
+            hint = "Separate values with commas. If it is one, put it in backticks."
+            raise PlanSyntaxError(line.number, f"{item!r} does not look like one name or glob.", hint)
     return [item for item, _ in items]
 
 
-def _value(head: Line, text: str, rest: deque[Line]) -> str | None:
-    """What follows the colon or, if nothing does, the fence or the one nested line below."""
+def _read_value(head: PlanLine, text: str, rest: deque[PlanLine]) -> str | None:
+    """Read the text after the colon or, if there is none, the code fence or the one indented line below."""
     following = next((line for line in rest if line.text), None)
     value = unquoted(text) if text.strip() else None
-    if value is None and following and (following.fence or _continues(head, following)):
+    if value is None and following and (following.fence or _is_continuation(head, following)):
         bullet = _ITEM_BULLET.match(following.text)
         below = following.text[bullet.end() if bullet else 0 :]
         value = following.fence.content if following.fence else unquoted(below)
         while rest.popleft() is not following:
             pass
-    if rest and _continues(head, rest[0]):
-        raise Misread(
-            rest[0].number,
-            "This line is indented as if it continued the setting above.",
-            "Put a value of several lines in a code fence, and a blank line before prose.",
-        )
+    if rest and _is_continuation(head, rest[0]):
+        message = "This line is indented as if it continued the setting above."
+        hint = "Put a value of several lines in a code fence, and a blank line before prose."
+        raise PlanSyntaxError(rest[0].number, message, hint)
     return value
 
 
-def _continues(head: Line, line: Line) -> bool:
+def _is_continuation(head: PlanLine, line: PlanLine) -> bool:
     setting = _SETTING.fullmatch(line.text)
-    return line.indent > head.indent and not (setting and _meant(setting["key"].lower()))
+    return line.indent > head.indent and not (setting and _intended_key(setting["key"].lower()))

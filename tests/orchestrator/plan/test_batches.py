@@ -46,17 +46,17 @@ def run(tmp_path):
         f'sh -c "{SHOW} \\"{{files}}\\""',
     ],
 )
-def test_names_stay_data(run, template):
+def test_file_names_are_never_run_as_shell_code(run, template):
     assert run(template, [*NAMES, "-rf"]) == (0, [*NAMES, "./-rf"])
 
 
 @pytest.mark.parametrize("template", [f"{SHOW} {{files}}", f'sh -c "{SHOW} {{files}}"'])
-def test_more_names_than_a_command_line_holds(run, template):
+def test_more_names_than_fit_on_a_command_line_are_all_passed(run, template):
     paths = [f"{'long name ' * 20}/{number}" for number in range(11_000)]
     assert run(template, paths) == (0, paths)
 
 
-def test_every_batch_runs_afresh_and_the_first_failure_is_the_status(run):
+def test_every_batch_runs_in_its_own_shell_and_the_first_failure_sets_the_status(run):
     paths = [digit * 60_000 for digit in "0340"]
     template = f"set -e -- {{files}}; test -f script; cd /; {SHOW} ${{1:0:1}}; (exit ${{1:0:1}}); {SHOW} ok"
     assert run(template, paths) == (3, ["0", "ok", "3", "4", "0", "ok"])

@@ -34,14 +34,14 @@ def test_files_that_import_each_other_stay_together(each):
     assert [lane.files for lane in each(files, "*", lanes=2)] == [("a.py", "z.py"), ("b.py", "y.py")]
 
 
-def test_the_default_count_follows_the_work(each):
+def test_the_default_lane_count_depends_on_the_size_of_the_files(each):
     files = {f"{number}.txt": "x" * 16_000 for number in range(20)}
     assert [len(lane.files) for lane in each(files, "*")] == [4] * 5
     (lane,) = each({}, "*", task=None, run="fix {files}")
     assert (lane.task, lane.run, len(lane.files)) == ("", "fix {files}", 20)
 
 
-def test_a_larger_sample_holds_a_smaller(each):
+def test_a_larger_sample_includes_a_smaller_one(each):
     files = {f"{number}.py": "" for number in range(20)}
     few, more = (set(each(files, "*", sample=size, lanes=1)[0].files) for size in (3, 6))
     assert (len(few), len(more), few < more) == (3, 6, True)
@@ -72,30 +72,30 @@ def test_a_larger_sample_holds_a_smaller(each):
         (["**"], {"task": " "}, "--each has nothing to do with the files."),
     ],
 )
-def test_bad_input_is_named(each, globs, options, text):
+def test_bad_input_gets_a_specific_error(each, globs, options, text):
     with pytest.raises(UserError) as caught:
         each({"src/app/a.py": ""}, *globs, **options)
     assert f"{caught.value.message} {caught.value.hint}".startswith(text)
 
 
-def test_shares_are_exact_balanced_and_independent_of_listing_order():
+def test_parts_are_complete_balanced_and_independent_of_listing_order():
     for seed in range(200):
         rng = random.Random(seed)
         weights = {str(number): int(rng.paretovariate(1) * 10) for number in range(rng.randint(1, 60))}
         imports = {path: rng.choices(list(weights), k=rng.randrange(3)) for path in weights}
         count = rng.randint(1, len(weights))
-        shares = partition(weights, imports, count)
-        assert len(shares) == count and all(shares), seed
-        assert sorted(path for share in shares for path in share) == sorted(weights), seed
+        parts = partition(weights, imports, count)
+        assert len(parts) == count and all(parts), seed
+        assert sorted(path for part in parts for path in part) == sorted(weights), seed
         even = sum(weights.values()) / count
-        for share in shares:
-            sizes = [weights[path] for path in share]
+        for part in parts:
+            sizes = [weights[path] for path in part]
             assert sum(sizes) <= max(1.2 * even, even + max(sizes)), seed
-        assert partition(dict(reversed(weights.items())), imports, count) == shares, seed
+        assert partition(dict(reversed(weights.items())), imports, count) == parts, seed
 
 
 def test_a_long_chain_of_imports_is_cut_evenly():
     paths = [f"{number:04}" for number in range(5000)]
-    imports = {path: paths[place + 1 : place + 2] for place, path in enumerate(paths)}
-    shares = partition(dict.fromkeys(paths, 1), imports, 2)
-    assert shares == [paths[:2500], paths[2500:]]
+    imports = {path: paths[index + 1 : index + 2] for index, path in enumerate(paths)}
+    parts = partition(dict.fromkeys(paths, 1), imports, 2)
+    assert parts == [paths[:2500], paths[2500:]]

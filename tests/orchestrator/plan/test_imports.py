@@ -2,7 +2,7 @@ import pytest
 
 from orchestrator.plan import import_graph
 
-# The importer, its text, what it imports, and files that it does not.
+# Each case holds the importing file, its text, the files that it imports, and files that it does not.
 CASES = [
     (
         "src/app/a.py",

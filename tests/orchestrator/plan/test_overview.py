@@ -16,7 +16,7 @@ def test_a_small_repository_is_listed_whole():
     )
 
 
-def test_a_large_one_is_summed_up_by_directory():
+def test_a_large_repository_is_summarized_by_directory():
     paths = ["README", *(f"{top}/{number}.{kind}" for top in "ab" for kind in "ch" for number in range(900))]
     assert map_of(paths) == (
         "The repository has 3,601 files:\n./: README\na/** (1,800 files: .c .h)\nb/** (1,800 files: .c .h)"
@@ -26,7 +26,7 @@ def test_a_large_one_is_summed_up_by_directory():
 @pytest.mark.parametrize(
     "shape", ["{0}.py", "{0}/a.py", "src/{1}/{2}/{0}.py", "a/" * 30 + "{1}/{0}", "x" * 200 + "{1}/{0}.{0}"]
 )
-def test_any_shape_fits_and_says_something(shape):
+def test_the_map_of_any_layout_fits_the_limit_and_shows_directories(shape):
     text = map_of(shape.format(number, number % 70, number % 9) for number in range(5000))
     assert len(text) <= 4000
     assert len(text.splitlines()) > 2 or shape == "{0}.py"

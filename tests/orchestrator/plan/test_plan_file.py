@@ -5,7 +5,7 @@ import pytest
 
 from oplog import LaneSpec, Plan, storable
 from orchestrator.plan import PlanError, PlanFile, parse_plan, render_plan
-from orchestrator.plan.graph import leaves_repository
+from orchestrator.plan.graph import is_outside_repository
 
 TEXT = """\
 # Rename fetch_user to load_user
@@ -46,7 +46,7 @@ FILE = PlanFile(
     ),
 )
 LIST = " src/api/**, src/cli.py"
-AS_TYPED = {
+STYLES = {
     "as written": TEXT,
     "Windows": "\ufeff" + TEXT.replace("\n", "\r\n"),
     "no blank lines": TEXT.replace("\n\n", "\n").rstrip(),
@@ -76,9 +76,9 @@ def test_an_ordinary_plan_is_written_plainly():
     assert render_plan(FILE) == TEXT
 
 
-@pytest.mark.parametrize("habit", AS_TYPED)
-def test_every_habit_of_typing_reads_the_same(habit):
-    assert parse(AS_TYPED[habit]) == FILE
+@pytest.mark.parametrize("style", STYLES)
+def test_every_markdown_style_parses_to_the_same_plan(style):
+    assert parse(STYLES[style]) == FILE
 
 
 @pytest.mark.parametrize(
@@ -93,12 +93,12 @@ def test_every_habit_of_typing_reads_the_same(habit):
     ],
 )
 @pytest.mark.parametrize("files", [(), ("a",)])
-def test_prose_stays_prose(task, files):
+def test_prose_that_resembles_settings_stays_in_the_task(task, files):
     text = f"## a\n{'- files: a' * len(files)}\n\n{task}\n"
     assert parse(text).plan.lanes == (LaneSpec(name="a", task=task, files=files),)
 
 
-def test_commas_in_braces_and_quotes_divide_nothing():
+def test_commas_in_braces_and_quotes_do_not_split_a_value():
     plan = parse("## a\n- files: src/{a,b}/*.{c,h}, `x, y.md` `z`, My Notes.md\nGo.").plan
     assert plan.lanes[0].files == ("src/{a,b}/*.{c,h}", "x, y.md", "z", "My Notes.md")
 
@@ -140,7 +140,7 @@ def test_commas_in_braces_and_quotes_divide_nothing():
         (TEXT.replace("Update", "\udce9"), "16: This is not UTF-8 text. Save the file as UTF-8."),
     ],
 )
-def test_a_fault_is_named_with_its_line(text, error):
+def test_an_error_gives_its_line_number(text, error):
     with pytest.raises(PlanError) as caught:
         parse_plan(text.encode(errors="surrogateescape"), "PLAN.md")
     assert f"{caught.value.message} {caught.value.hint}".startswith(f"PLAN.md:{error}")
@@ -169,7 +169,7 @@ def awkward_plan(seed):
         lane = LaneSpec(
             name=name if name not in [other.name for other in lanes] else f"lane {number}",
             task=task,
-            files=tuple(glob for glob in (text(), text(), text()) if not leaves_repository(glob)),
+            files=tuple(glob for glob in (text(), text(), text()) if not is_outside_repository(glob)),
             after=tuple(other.name for other in lanes if rng.random() < 0.5),
             run=maybe(text()) if task.strip() else f"{text()}x",
             check=maybe(text()),
