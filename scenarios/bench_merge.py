@@ -1,4 +1,4 @@
-"""How `merge_file` does on real conflicts, against what their authors committed.
+"""This benchmark compares `merge_file` on real conflicts with what their authors committed.
 
     python scenarios/bench_merge.py CLONES                 the cases listed in ../shared/merge/
     python scenarios/bench_merge.py CLONES OWNER/NAME...   cases mined from the history of these
@@ -26,11 +26,11 @@ import pygit2
 from lanes import merge_file
 from lanes.merge.lines import merge_lines
 from lanes.merge.structure.languages import grammar_for
-from lanes.merge.structure.syntax import Document
+from lanes.merge.structure.syntax import ParsedFile
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "merge"
 MINED_MAX = 150
-"""From each repository, so that none outweighs the rest."""
+"""At most this many cases come from one repository, so that none outweighs the rest."""
 CONFLICT = re.compile(rb"^<{7} ours.*?^>{7} theirs\r?\n", re.DOTALL | re.MULTILINE)
 
 
@@ -42,20 +42,20 @@ class Case(NamedTuple):
     committed: bytes
 
 
-def listed(clones: Path, load: Callable[..., Any]) -> Iterator[Case]:
+def listed_cases(clones: Path, load: Callable[..., Any]) -> Iterator[Case]:
     for case in load(SHARED / "cases.tsv", clones.joinpath):
         yield Case(case.path, case.base, case.ours, case.theirs, case.committed)
 
 
-def mined(clone: Path) -> Iterator[Case]:
-    """Newest first: files on which git conflicts, and whose author changed nothing outside the conflicts."""
+def mined_cases(clone: Path) -> Iterator[Case]:
+    """Yield, newest first, files on which git conflicts and whose author changed only the conflicts."""
     repository, seen = pygit2.Repository(str(clone)), set()
     command = ["git", "-C", str(clone), "rev-list", "--min-parents=2", "--max-parents=2", "HEAD"]
     for oid in subprocess.check_output(command, text=True).split():
         merge = repository[oid].peel(pygit2.Commit)
         for case in changed_by_both(repository, merge):
             by_lines = merge_lines(*case[:4])
-            if by_lines.conflicts and case not in seen and kept_the_rest(by_lines.content, case.committed):
+            if by_lines.conflicts and case not in seen and keeps_clean_text(by_lines.content, case.committed):
                 seen.add(case)
                 yield case
                 if len(seen) == MINED_MAX:
@@ -75,7 +75,7 @@ def changed_by_both(repository: pygit2.Repository, merge: pygit2.Commit) -> Iter
                 yield Case(path, *(blob.read_raw() for blob in blobs))
 
 
-def kept_the_rest(conflicted: bytes, committed: bytes) -> bool:
+def keeps_clean_text(conflicted: bytes, committed: bytes) -> bool:
     position = 0
     for clean in CONFLICT.split(conflicted):
         position = committed.find(clean, position)
@@ -87,7 +87,7 @@ def kept_the_rest(conflicted: bytes, committed: bytes) -> bool:
 
 def cached(source: Path, extract: Iterator[Case]) -> list[Case]:
     name = hashlib.sha256(bytes(source.resolve())).hexdigest()[:16]
-    # Named for the user and closed to others, since loading a pickle runs what it holds.
+    # The directory is private to this user, because loading a pickle can run arbitrary code.
     directory = Path(tempfile.gettempdir(), f"pi-lanes-merge-cases-{Path.home().name}")
     directory.mkdir(mode=0o700, exist_ok=True)
     directory.chmod(0o700)
@@ -104,7 +104,7 @@ def report(title: str, cases: list[Case], grade: Callable[[bytes | None, bytes],
         times_ms.append((time.perf_counter() - started) * 1000)
         grades[grade(None if merged.conflicts else merged.content, case.committed)] += 1
         if not merged.conflicts and (grammar := grammar_for(case.path)):
-            grades["unparsable"] += Document(grammar, merged.content).root.has_error
+            grades["unparsable"] += ParsedFile(grammar, merged.content).root.has_error
     print(
         f"{title}: {len(cases)} cases, {grades['match']} match, {grades['mismatch']} differ,"
         f" {grades['conflict']} stay conflicts, {grades['unparsable']} fail to parse;"
@@ -124,9 +124,10 @@ def main() -> None:
     loader = runpy.run_path(str(SHARED / "load.py"))
     for name in arguments.repositories:
         clone = arguments.clones / name
-        report(name, cached(clone, mined(clone)), loader["grade"])
+        report(name, cached(clone, mined_cases(clone)), loader["grade"])
     if not arguments.repositories:
-        report("listed", cached(arguments.clones, listed(arguments.clones, loader["load"])), loader["grade"])
+        cases = cached(arguments.clones, listed_cases(arguments.clones, loader["load"]))
+        report("listed", cases, loader["grade"])
 
 
 if __name__ == "__main__":

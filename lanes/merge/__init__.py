@@ -1,1 +1,1 @@
-"""Three-way merges. A conflict is a result, not an error."""
+"""This package merges files and trees three ways. A conflict is returned as a result, never raised."""

@@ -1,4 +1,4 @@
-"""Making a lane's edits again on a newer version of a file. Strictly: a doubt is left for the next rung."""
+"""This module replays a lane's edits on a newer file. An unclear case is left for the next rung."""
 
 import re
 from collections import Counter
@@ -14,21 +14,21 @@ from lanes.merge.lines import hunks
 from lanes.tools.files import EditArguments
 from oplog import Op, ToolCall, ops, spliced
 
-Rewrite = tuple[str, str]
-"""Whole lines, and what they became."""
+LineEdit = tuple[str, str]
+"""An edit is a pair: some whole lines, and the text that replaced them."""
 
 _KEY = re.compile(rb"[^=:({]*")
 
 
 def logged_edits(
     log: Iterable[Op], path: str, base: bytes, theirs: bytes, contents: Contents
-) -> list[Rewrite] | None:
-    """How `edit` calls took the file from `base` to `theirs`, or `None` if something else had a hand in it."""
+) -> list[LineEdit] | None:
+    """Return the `edit` calls that turned `base` into `theirs`, or `None` if anything else changed it too."""
     calls: list[ToolCall] = []
-    rewrites, content = list[Rewrite](), base
+    edits, content = list[LineEdit](), base
     for op in log:
         if isinstance(op, ops.Forked):
-            rewrites, content = [], base
+            edits, content = [], base
         elif isinstance(op, ops.Replied):
             calls = [*reversed(op.reply.calls)]
         elif isinstance(op, ops.Decided) and op.arguments:
@@ -37,56 +37,55 @@ def logged_edits(
             call, change = calls.pop(), next((change for change in op.changes if change.path == path), None)
             if change and change.before and change.after and op.tool == "edit" and change.splices is not None:
                 if contents.read(change.before.oid) != content:
-                    content = b"\0"
+                    content = b"\0"  # Something other than `edit` changed the file, so nothing may match.
                     continue
                 with suppress(ValidationError):  # An extension may have replaced the tool.
-                    rewrites += _as_whole_lines(
-                        TextView(content).text, EditArguments.model_validate_json(call.arguments)
-                    )
+                    arguments = EditArguments.model_validate_json(call.arguments)
+                    edits += _as_whole_lines(TextView(content).text, arguments)
                 content = contents.read(change.after.oid)
-    return rewrites if content == theirs and replay(rewrites, base) == theirs else None
+    return edits if content == theirs and replay(edits, base) == theirs else None
 
 
-def replay(rewrites: Iterable[Rewrite], ours: bytes) -> bytes | None:
-    """Only onto lines that we left whole: within a line, two changes can splice into a value that neither wrote."""
-    for old, new in rewrites:
+def replay(edits: Iterable[LineEdit], ours: bytes) -> bytes | None:
+    """Edit only lines that ours left intact: two changes in a line can make a value that nobody wrote."""
+    for old, new in edits:
         view = TextView(ours)
-        places = [found.start() for found in re.finditer(f"^(?={re.escape(old)}$)", view.text, re.MULTILINE)]
-        if len(places) != 1:
+        starts = [found.start() for found in re.finditer(f"^(?={re.escape(old)}$)", view.text, re.MULTILINE)]
+        if len(starts) != 1:
             return None
         try:
-            ours = spliced(ours, view.replace(places[0], places[0] + len(old), new))
+            ours = spliced(ours, view.replace(starts[0], starts[0] + len(old), new))
         except Refusal:
             return None
     return ours
 
 
-def both_insert(marked: bytes) -> bool:
-    """Whether the two sides add lines at one place."""
+def both_sides_insert(marked: bytes) -> bool:
+    """Return whether both sides insert lines at the same place, given a file with conflict markers."""
     return any(not base for _, base, _ in hunks(marked))
 
 
-def adds_twice(marked: bytes) -> bool:
-    """Whether lines that the two sides add begin alike, as two definitions of one name would."""
+def both_sides_add_same_key(marked: bytes) -> bool:
+    """Return whether both sides add lines that begin alike, as two definitions of one name would."""
     found = hunks(marked)
     ours, base, theirs = (b"".join(hunk[side] for hunk in found) for side in range(3))
     return not added_keys(base, ours).isdisjoint(added_keys(base, theirs))
 
 
 def added_keys(base: bytes, side: bytes) -> set[bytes]:
-    """How the lines that a side adds begin."""
+    """Return the key of each line that a side adds: the text before its first `=`, `:`, `(` or `{`."""
     keys = (_KEY.findall(line)[0].strip() for line in Counter(side.splitlines()) - Counter(base.splitlines()))
     return {key for key in keys if re.search(rb"\w", key)}
 
 
-def _as_whole_lines(text: str, edit: EditArguments) -> Iterator[Rewrite]:
-    for each in edit.edits:
-        old = plain(each.old)
+def _as_whole_lines(text: str, arguments: EditArguments) -> Iterator[LineEdit]:
+    for replacement in arguments.edits:
+        old, new = plain(replacement.old), plain(replacement.new)
         start = max(text.find(old), 0)
         end = start + len(old)
-        first = text.rfind("\n", 0, start) + 1
-        if old.endswith("\n") and plain(each.new).endswith("\n"):
-            yield text[first : end - 1], text[first:start] + plain(each.new)[:-1]
+        line_start = text.rfind("\n", 0, start) + 1
+        if old.endswith("\n") and new.endswith("\n"):
+            yield text[line_start : end - 1], text[line_start:start] + new[:-1]
         else:
-            last = found if (found := text.find("\n", end)) >= 0 else len(text)
-            yield text[first:last], text[first:start] + plain(each.new) + text[end:last]
+            line_end = found if (found := text.find("\n", end)) >= 0 else len(text)
+            yield text[line_start:line_end], text[line_start:start] + new + text[end:line_end]

@@ -1,4 +1,4 @@
-"""Where a deleted file went, judged as git does: by equal content, or by at least half of it."""
+"""This module detects renames as git does: an added file shares at least half of a deleted one's content."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ CANDIDATES_MAX = 200
 
 
 class Renames:
-    """Those of one side. Nothing is compared until a merge asks about a file."""
+    """This class finds the renames among one side's changes. It compares nothing until asked about a file."""
 
     def __init__(self, changes: Callable[[], Sequence[Change]], contents: Contents) -> None:
         self._load = changes
@@ -26,15 +26,15 @@ class Renames:
         return {change.path: change for change in self._load()}
 
     def target(self, path: str) -> Change | None:
-        """The addition that the deletion of `path` amounts to a rename with."""
+        """Return the addition that `path` was renamed to, or `None` if `path` was not renamed."""
         if path not in self._targets:
             found = self._targets[path] = self._find(self.changes[path]) if path in self.changes else None
-            self._taken.update([found.path] if found else [])
+            if found:
+                self._taken.add(found.path)
         return self._targets[path]
 
     @cached_property
-    def _added(self) -> dict[str, list[Change]]:
-        """By content ID."""
+    def _additions_by_oid(self) -> dict[str, list[Change]]:
         added: dict[str, list[Change]] = {}
         for change in self.changes.values():
             if change.after and not change.before:
@@ -42,26 +42,25 @@ class Renames:
         return added
 
     @cached_property
-    def _novel(self) -> list[Change]:
-        """Additions that are not simply some deleted file, moved."""
-        gone = {change.before.oid for change in self.changes.values() if change.before and not change.after}
-        return [change for oid, changes in self._added.items() if oid not in gone for change in changes]
+    def _new_content(self) -> list[Change]:
+        """Return the additions that are not exact copies of a deleted file."""
+        deleted = {each.before.oid for each in self.changes.values() if each.before and not each.after}
+        return [each for oid, added in self._additions_by_oid.items() if oid not in deleted for each in added]
 
     def _find(self, deletion: Change) -> Change | None:
         old = deletion.before
         if deletion.after or old is None or old.oid == content_id(b""):
             return None
 
-        def likeliest(candidates: Sequence[Change]) -> list[Change]:
-            free = (change for change in candidates if change.path not in self._taken)
-            return sorted(
-                free, key=lambda change: (basename(change.path) != basename(deletion.path), change.path)
-            )
+        def ranked(candidates: Sequence[Change]) -> list[Change]:
+            unused = (change for change in candidates if change.path not in self._taken)
+            name = basename(deletion.path)
+            return sorted(unused, key=lambda change: (basename(change.path) != name, change.path))
 
-        if same := likeliest(self._added.get(old.oid, ())):
+        if same := ranked(self._additions_by_oid.get(old.oid, ())):
             return same[0]
         content, best, best_score = self._contents.read(old.oid), None, SIMILARITY_MIN
-        for change in likeliest(self._novel)[:CANDIDATES_MAX]:
+        for change in ranked(self._new_content)[:CANDIDATES_MAX]:
             assert change.after
             score = _similarity(content, self._contents.read(change.after.oid))
             if score > best_score or (best is None and score == best_score):

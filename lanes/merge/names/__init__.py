@@ -1,5 +1,5 @@
-"""Finding what merges cleanly and is still wrong: one lane removes a name that another starts to use."""
+"""This package finds clean merges that are wrong: one lane removes a name that another starts to use."""
 
-from lanes.merge.names.watch import NameWatch
+from lanes.merge.names.checker import RemovedNameChecker
 
-__all__ = ["NameWatch"]
+__all__ = ["RemovedNameChecker"]

@@ -1,4 +1,4 @@
-"""Whether what one file imports is another file. Of build settings, only `go.mod` is read."""
+"""This module decides whether an import refers to a given file. It reads no build settings but `go.mod`."""
 
 import os
 import posixpath
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from lanes.files.tree import parents
 from lanes.merge.structure.languages import grammar_for
 
-Read = Callable[[str], bytes | None]
-"""A file of the merged tree, if it is there."""
+ReadFile = Callable[[str], bytes | None]
+"""This function returns a file's content in the merged tree, or `None` if there is no such file."""
 
 _INDEX_NAMES = ("__init__", "index", "mod", "lib", "main")
 
@@ -20,17 +20,17 @@ def _directory(path: str) -> str:
 
 
 def _module_path(path: str, *index_names: str) -> str:
-    """Without the extension, or the directory if the file stands for it."""
+    """Return the path without its extension, or its directory for an index file such as `__init__.py`."""
     stem = path.rpartition(".")[0].removesuffix(".d")
     return _directory(stem) if posixpath.basename(stem) in index_names else stem
 
 
 def _root_before(path: str, suffix: str) -> str | None:
-    """The directory from which `suffix` leads to `path`."""
+    """Return the directory that gives `path` when `suffix` is joined to it, if there is one."""
     return path.removesuffix(suffix).rstrip("/") if f"/{path}".endswith(f"/{suffix}") else None
 
 
-def _python(module: str, user: str, definer: str, read: Read) -> bool:
+def _resolves_python(module: str, user: str, definer: str, read: ReadFile) -> bool:
     target, name = _module_path(definer, "__init__"), module.lstrip(".")
     if dots := len(module) - len(name):
         return target == posixpath.normpath(posixpath.join(user, *[".."] * dots, *name.split(".")))
@@ -43,28 +43,29 @@ def _python(module: str, user: str, definer: str, read: Read) -> bool:
     )
 
 
-def _javascript(module: str, user: str, definer: str, read: Read) -> bool:
+def _resolves_javascript(module: str, user: str, definer: str, read: ReadFile) -> bool:
     targets = _module_path(definer), _module_path(definer, "index") or "."
     module = _module_path(module) if grammar_for(module) and not module.endswith(".json") else module
     if module.startswith("."):
         return posixpath.normpath(posixpath.join(_directory(user), module)) in targets
-    # By convention these stand for the root of the sources.
+    # By convention, `@/` and `~/` stand for the root of the source tree.
     if module.startswith(("@/", "~/")):
         roots = (_root_before(target, module[2:]) for target in targets)
         return any(root is not None and (not root or user.startswith(f"{root}/")) for root in roots)
     return False
 
 
-def _go(module: str, user: str, definer: str, read: Read) -> bool:
+def _resolves_go(module: str, user: str, definer: str, read: ReadFile) -> bool:
     package = _directory(definer)
     for root in (*parents(definer), ""):
-        if declared := re.search(rb'(?m)^module\s+"?([^\s"]+)', read(posixpath.join(root, "go.mod")) or b""):
+        go_mod = read(posixpath.join(root, "go.mod")) or b""
+        if module_line := re.search(rb'(?m)^module\s+"?([^\s"]+)', go_mod):
             below = package.removeprefix(root).strip("/")
-            return module == f"{declared[1].decode(errors='replace')}/{below}".rstrip("/")
+            return module == f"{module_line[1].decode(errors='replace')}/{below}".rstrip("/")
     return module.endswith(f"/{package}")
 
 
-def _rust(module: str, user: str, definer: str, read: Read) -> bool:
+def _resolves_rust(module: str, user: str, definer: str, read: ReadFile) -> bool:
     target, here = (_module_path(path, "mod", "lib", "main") for path in (definer, user))
     first, *rest = module.split("::")
     crate, src, _ = f"/{definer}".rpartition("/src/")
@@ -79,51 +80,54 @@ def _rust(module: str, user: str, definer: str, read: Read) -> bool:
     return (target or ".") == posixpath.normpath(posixpath.join(here, *steps))
 
 
-def _java(module: str, user: str, definer: str, read: Read) -> bool:
-    """A package holds the file's class, and the class its static members."""
+def _resolves_java(module: str, user: str, definer: str, read: ReadFile) -> bool:
+    """Accept the file's package, which contains its class, or the class, which contains static members."""
     if "." not in module and module[:1].isupper():
         return _same_java_package(user, definer, module)
-    holders = _directory(definer), _module_path(definer)
-    return any(_root_before(holder, module.replace(".", "/")) is not None for holder in holders)
+    containers = _directory(definer), _module_path(definer)
+    return any(_root_before(container, module.replace(".", "/")) is not None for container in containers)
 
 
 def _same_java_package(user: str, definer: str, name: str) -> bool:
-    mine, yours = (_directory(f"/{path}".replace("/src/test/", "/src/main/")) for path in (user, definer))
-    return mine == yours and posixpath.basename(definer) == f"{name}.java"
+    packages = {_directory(f"/{path}".replace("/src/test/", "/src/main/")) for path in (user, definer)}
+    return len(packages) == 1 and posixpath.basename(definer) == f"{name}.java"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModuleSystem:
-    resolves: Callable[[str, str, str, Read], bool]
-    """Whether `module`, as the file `user` spells it, holds the names of the file `definer`."""
-    shares: Callable[[str, str, str], bool] = lambda user, definer, name: False
-    """Whether the file `user` sees this name of the file `definer` with no import."""
+    resolves: Callable[[str, str, str, ReadFile], bool]
+    """This function says whether `module`, as written in the file `user`, refers to the file `definer`."""
+    sees_without_import: Callable[[str, str, str], bool] = lambda user, definer, name: False
+    """This function says whether the file `user` can use a name from `definer` without importing it."""
     separator: str = "."
     has_full_paths: bool = False
-    """Whether a module can be named without importing it."""
-    passes_imports_on: bool = True
-    """Whether other files can reach what a file imports."""
-    exported_as: bytes | None = None
-    """A pattern, with `%b` for the name, for the ways to offer a name without having it in scope."""
+    """This is true if code can name a module by its full path without importing it."""
+    reexports_imports: bool = True
+    """This is true if a name that a file imports can in turn be imported from that file."""
+    export_pattern: bytes | None = None
+    """This pattern matches the ways to export a name that is not in scope. `%b` stands for the name."""
 
 
 _JAVASCRIPT = ModuleSystem(
-    resolves=_javascript,
+    resolves=_resolves_javascript,
     separator="/",
-    exported_as=rb"(?:\bexports\.|\bexport\s*\{[^}]*\bas\s+|\bexports\s*=\s*\{(?:[^}]*,)?\s*)%b(?![\w$])",
+    export_pattern=rb"(?:\bexports\.|\bexport\s*\{[^}]*\bas\s+|\bexports\s*=\s*\{(?:[^}]*,)?\s*)%b(?![\w$])",
 )
 _BY_GRAMMAR = {
-    "python": ModuleSystem(resolves=_python),
+    "python": ModuleSystem(resolves=_resolves_python),
     "javascript": _JAVASCRIPT,
     "typescript": _JAVASCRIPT,
     "go": ModuleSystem(
-        resolves=_go,
-        shares=lambda user, definer, name: _directory(user) == _directory(definer),
-        passes_imports_on=False,
+        resolves=_resolves_go,
+        sees_without_import=lambda user, definer, name: _directory(user) == _directory(definer),
+        reexports_imports=False,
     ),
-    "rust": ModuleSystem(resolves=_rust, separator="::", has_full_paths=True),
+    "rust": ModuleSystem(resolves=_resolves_rust, separator="::", has_full_paths=True),
     "java": ModuleSystem(
-        resolves=_java, shares=_same_java_package, has_full_paths=True, passes_imports_on=False
+        resolves=_resolves_java,
+        sees_without_import=_same_java_package,
+        has_full_paths=True,
+        reexports_imports=False,
     ),
 }
 
@@ -133,14 +137,14 @@ def module_system(path: str) -> ModuleSystem | None:
     return _BY_GRAMMAR.get(grammar.name) if grammar else None
 
 
-def handles(definer: str) -> set[bytes]:
-    """A file that reaches this one has one of these among its words, or among its `places`."""
+def definer_tokens(definer: str) -> set[bytes]:
+    """Return tokens, one of which any user of `definer` has among its words or its `location_tokens`."""
     module = _directory(definer) if definer.endswith(".go") else _module_path(definer, *_INDEX_NAMES)
     crate = posixpath.basename(module.removesuffix("/src")).replace("-", "_")
     spellings = [re.split(r"[^\w$]", path)[-1] for path in (module, crate, _module_path(definer))]
     return {os.fsencode(each) for each in (f"/{definer}", f"/{module}", *spellings)}
 
 
-def places(user: str) -> set[bytes]:
-    """The file itself, and what it can reach by a relative path that spells no name."""
+def location_tokens(user: str) -> set[bytes]:
+    """Return the file and its parent directories, which a relative import reaches without naming them."""
     return {os.fsencode(f"/{path}") for path in (user, *parents(user), "")}

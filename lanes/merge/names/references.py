@@ -1,17 +1,17 @@
-"""Tying the uses of a top-level name in one file to its definition in another, or in the same."""
+"""This module connects the uses of a top-level name to its definition, in the same file or another."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lanes.merge.names.modules import ModuleSystem, Read, module_system
+from lanes.merge.names.modules import ModuleSystem, ReadFile, module_system
 from lanes.merge.structure.declarations import imports_in
 from lanes.merge.structure.grammar import Import
-from lanes.merge.structure.scopes import mentions
-from lanes.merge.structure.syntax import Document
+from lanes.merge.structure.scopes import name_usage
+from lanes.merge.structure.syntax import ParsedFile
 
 
-class Link(NamedTuple):
+class NameReference(NamedTuple):
     """The file `user` may rely on the file `definer` for the name `word`."""
 
     user: str
@@ -23,49 +23,49 @@ class Link(NamedTuple):
         return self.word.decode(errors="replace")
 
 
-def offers(document: Document, link: Link) -> bool:
-    """Whether this version of the definer has the name, in a way that the user can reach."""
-    system = module_system(link.definer)
-    if system is None or link.word not in document.text:
+def provides_name(document: ParsedFile, ref: NameReference) -> bool:
+    """Return whether this version of the defining file has the name where the using file can reach it."""
+    system = module_system(ref.definer)
+    if system is None or ref.word not in document.text:
         return False
-    found = mentions(document, link.word)
-    if link.user == link.definer:
-        return found.bound
-    if system.exported_as and re.search(system.exported_as % re.escape(link.word), document.text):
+    usage = name_usage(document, ref.word)
+    if ref.user == ref.definer:
+        return usage.bound
+    if system.export_pattern and re.search(system.export_pattern % re.escape(ref.word), document.text):
         return True
-    return found.defined or (found.imported and system.passes_imports_on)
+    return usage.defined or (usage.imported and system.reexports_imports)
 
 
-def references(document: Document, link: Link, read: Read) -> int:
-    """How often this version of the user relies on the definer for the name."""
-    system = module_system(link.user)
-    if link.word not in document.text or system is None or system is not module_system(link.definer):
+def count_uses(document: ParsedFile, ref: NameReference, read: ReadFile) -> int:
+    """Count the uses, in this version of the using file, that resolve to the name in the defining file."""
+    system = module_system(ref.user)
+    if ref.word not in document.text or system is None or system is not module_system(ref.definer):
         return 0
 
     def is_definer(module: str) -> bool:
-        return system.resolves(module, link.user, link.definer, read)
+        return system.resolves(module, ref.user, ref.definer, read)
 
-    found, count = mentions(document, link.word), 0
-    for each in set(found.imports):
-        if each.name == link.name and is_definer(each.module):
-            count += 1 + (found.bare if each.local == link.name else 0)
-    for owner in set(found.owners):
-        if any(map(is_definer, _modules_called(owner, document, system))):
-            count += found.owners.count(owner)
-    if link.user == link.definer:
-        return count + found.bare
-    is_shared = system.shares(link.user, link.definer, link.name)
-    if found.unbound and (is_shared or any(map(is_definer, wildcards(document)))):
-        count += found.unbound
+    usage, count = name_usage(document, ref.word), 0
+    for each in set(usage.imports):
+        if each.name == ref.name and is_definer(each.module):
+            count += 1 + (usage.bare_uses if each.local == ref.name else 0)
+    for owner in set(usage.owners):
+        if any(map(is_definer, _candidate_modules(owner, document, system))):
+            count += usage.owners.count(owner)
+    if ref.user == ref.definer:
+        return count + usage.bare_uses
+    is_shared = system.sees_without_import(ref.user, ref.definer, ref.name)
+    if usage.unbound_uses and (is_shared or any(map(is_definer, wildcard_imports(document)))):
+        count += usage.unbound_uses
     return count
 
 
-def _modules_called(owner: str, document: Document, system: ModuleSystem) -> Iterator[str]:
-    """What the `owner` of `owner.name` may be short for."""
+def _candidate_modules(owner: str, document: ParsedFile, system: ModuleSystem) -> Iterator[str]:
+    """Yield the modules that the `owner` in `owner.name` may refer to."""
     head = re.split(r"[^\w$]", owner)[0]
     if not head:
         return
-    imports = mentions(document, head.encode()).imports
+    imports = name_usage(document, head.encode()).imports
     for each in imports:
         if each.local and (owner == each.local or owner.startswith(each.local + system.separator)):
             yield _full_path(each, system) + owner.removeprefix(each.local)
@@ -80,8 +80,8 @@ def _full_path(found: Import, system: ModuleSystem) -> str:
     return f"{found.module}{separator}{found.name}"
 
 
-def wildcards(document: Document) -> Iterator[str]:
-    """The modules that the file takes every name from."""
+def wildcard_imports(document: ParsedFile) -> Iterator[str]:
+    """Yield the modules from which the file imports every name."""
     for statement in document.root.named_children:
         for each in imports_in(statement, document.grammar):
             if each.name == "*":

@@ -1,93 +1,93 @@
-"""What the merge and the name check need to know of a language. Kinds and fields are tree-sitter's."""
-
-from __future__ import annotations
+"""A `Grammar` describes a language to the merge and the name check, in tree-sitter's kinds and fields."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
-    from tree_sitter import Node
+    import tree_sitter
 
+Node: TypeAlias = "tree_sitter.Node"
+"""The alias is a string, so that a module can use it in annotations without loading tree-sitter."""
 Selectors = Mapping[str, str]
-"""From a node's kind to some of its children: a field's name, `*` for all, `first` or `last`."""
+"""A selector picks children for each node kind. It is a field's name, `*` for all, `first` or `last`."""
 
 
-class Order(Enum):
-    """What its place in a list means to a member that has no key."""
+class ListOrder(Enum):
+    """A list's order says what position means for those of its members that have no key."""
 
-    STEPS = auto()
-    """When it runs. Statements."""
+    STATEMENTS = auto()
+    """Position decides when the member runs."""
     SET = auto()
-    """Nothing."""
+    """Position has no meaning."""
     SEQUENCE = auto()
-    """Its rank. Only the end is free."""
-    POSITIONS = auto()
-    """What it stands for. Arguments, parameters and tuples."""
+    """Position is the member's rank, so both sides may add members only at the end."""
+    POSITIONAL = auto()
+    """Position decides what the member stands for, as in arguments, parameters and tuples."""
 
 
 class Import(NamedTuple):
     module: str
     name: str | None = None
-    """`None` for the module itself, and `*` for all that it offers."""
+    """The name is `None` when the module itself is imported, and `*` for a wildcard import."""
     local: str | None = None
-    """What the importing file calls it."""
+    """The importing file knows the import by this name."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Grammar:
     name: str
-    """Its wheel is `tree_sitter_<name>`."""
-    entry: str = "language"
+    """The parser is in the package `tree_sitter_<name>`."""
+    language_function: str = "language"
     validate: Callable[[bytes], object] | None = None
-    """A stricter parser than tree-sitter, which raises `SyntaxError` or `ValueError`."""
+    """This parser is stricter than tree-sitter, and raises `SyntaxError` or `ValueError`."""
     indentation_matters: bool = False
 
-    lists: Mapping[str, Order] = field(default_factory=dict)
-    """Nodes whose children may come and go."""
-    comma_lists: Mapping[str, Order] = field(default_factory=dict)
-    headed: frozenset[str] = frozenset()
-    """Lists whose brackets enclose a heading, not the members."""
-    transparent: frozenset[str] = frozenset()
-    """Nodes whose children count as their parent's."""
-    chains: frozenset[str] = frozenset()
-    """Lists that the grammar nests in themselves, one member at each level."""
+    lists: Mapping[str, ListOrder] = field(default_factory=dict)
+    """These nodes are lists: a side may add or remove children, which are called members."""
+    comma_lists: Mapping[str, ListOrder] = field(default_factory=dict)
+    table_lists: frozenset[str] = frozenset()
+    """In these lists the brackets enclose a heading, as in a TOML `[table]`, and not the members."""
+    flattened: frozenset[str] = frozenset()
+    """The children of these nodes are treated as children of the node's parent."""
+    nested_lists: frozenset[str] = frozenset()
+    """The parser nests these lists in themselves, one member at each level, as it does `A | B | C`."""
     attributes: frozenset[str] = frozenset()
-    """Siblings that belong to the member after them."""
+    """These nodes belong to the member that follows them, as a decorator does."""
     decorated: Selectors = field(default_factory=dict)
-    opening: tuple[frozenset[str], ...] = ()
-    """Kinds that must stand before all others, in this order."""
+    leading_kinds: tuple[frozenset[str], ...] = ()
+    """These kinds must come before all others in a list, in this order."""
 
     binds: Selectors = field(default_factory=dict)
-    """Where a name enters a scope."""
+    """These children are names that the node binds in a scope."""
     patterns: Selectors = field(default_factory=dict)
-    """Nodes that pass on being bound to their children."""
+    """When one of these nodes is bound, as in `a, b = …`, the selected children are the bound names."""
     keys: Selectors = field(default_factory=dict)
-    """Where a member has a name that enters no scope: a key, a field, a case."""
+    """These children name a member without binding anything in a scope: a key, a field or a case."""
     overloads: Selectors = field(default_factory=dict)
-    """What tells apart the members of one name."""
+    """These children distinguish members that have the same name."""
     wrappers: frozenset[str] = frozenset()
-    """Nodes that declare whatever their children do."""
+    """These nodes declare whatever their children declare."""
     repeatable: frozenset[str] = frozenset()
-    """Names and kinds that may be declared any number of times."""
+    """These names and node kinds may be declared any number of times."""
     variables: frozenset[str] = frozenset()
-    """Declarations that, inside a function, are steps like any other."""
+    """Inside a function, these declarations are ordinary statements whose order matters."""
     calls: frozenset[str] = frozenset()
-    collectors: frozenset[str] = frozenset()
-    """Functions whose arguments are the items of a list."""
+    list_builders: frozenset[str] = frozenset()
+    """The arguments of these functions are the items of a list, as in `List.of(…)`."""
 
     functions: frozenset[str] = frozenset()
     scopes: frozenset[str] = frozenset()
-    """Besides functions."""
+    """These nodes open a scope, as the nodes in `functions` also do."""
     private_scopes: frozenset[str] = frozenset()
-    """Scopes that the functions inside them cannot see."""
-    file_bodies: frozenset[str] = frozenset()
-    """Bodies that, in a file's outermost class, count as its top level."""
-    accesses: Mapping[str, tuple[str, str]] = field(default_factory=dict)
-    """The fields of `owner.name`."""
-    labels: Selectors = field(default_factory=dict)
-    """Where an identifier refers to nothing in scope."""
+    """Names in these scopes are not visible to the functions inside them, as in a Python class."""
+    top_level_bodies: frozenset[str] = frozenset()
+    """In a file's outermost class, these bodies count as the file's top level."""
+    member_accesses: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For each node of the form `owner.name`, these are the fields that hold the owner and the name."""
+    non_references: Selectors = field(default_factory=dict)
+    """These children are identifiers that refer to nothing in scope, such as a keyword argument's name."""
     imports: Mapping[str, Callable[[Node], Iterable[Import]]] = field(default_factory=dict)
 
 
@@ -95,13 +95,12 @@ def kinds(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-def each(names: str, value: str) -> dict[str, str]:
+def select_in(names: str, value: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), value)
 
 
-def ordered(*, steps: str = "", sets: str = "", sequences: str = "", positions: str = "") -> dict[str, Order]:
-    groups = zip(Order, (steps, sets, sequences, positions), strict=True)
-    return {kind: order for order, names in groups for kind in names.split()}
+def orders(**kinds_by_order: str) -> dict[str, ListOrder]:
+    return {kind: ListOrder[key.upper()] for key, names in kinds_by_order.items() for kind in names.split()}
 
 
 def select(node: Node, selectors: Selectors) -> list[Node]:
@@ -114,6 +113,6 @@ def select(node: Node, selectors: Selectors) -> list[Node]:
     return [child for child in node.children_by_field_name(selector) if child.is_named]
 
 
-def spelling(node: Node | None) -> str:
-    """A node's text, without the quotes if it is a string."""
+def node_text(node: "Node | None") -> str:
+    """Return a node's text, without the quotes if it is a string."""
     return (node.text or b"").decode(errors="replace").strip("\"'`") if node else ""

@@ -1,4 +1,4 @@
-"""A list node taken apart: its brackets, and its members with what belongs to each."""
+"""This module splits a list node into its brackets and its members, each with its comma and comment."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
-from lanes.merge.structure.declarations import declared, imports_in, registration
-from lanes.merge.structure.doubt import Doubt
-from lanes.merge.structure.grammar import Grammar, Order, select, spelling
-from lanes.merge.structure.syntax import Part
+from lanes.merge.structure.declarations import declared_names, imports_in, registration_key
+from lanes.merge.structure.grammar import Grammar, ListOrder, node_text, select
+from lanes.merge.structure.syntax import NodeSpan
+from lanes.merge.structure.three_way import AmbiguousMerge
 
 _SEPARATORS = (",", ";")
-_NAME_SETS = ("__all__", "__slots__")
-_NAMES_ITSELF = re.compile(
+_UNORDERED_VARIABLES = ("__all__", "__slots__")
+_RECORD_NAME = re.compile(
     rb"""(\[\[.*\]\])? [-{\s]* ["']? (?i:name|id) ["']? \s*[:=]\s* ["']? ([^\n,}"']+)  # {name: "a", ...}
     | [(\[{] \s* ["'] ([^\n"']+) ["'] \s*, [^,]* ,? \s* \Z                           # ("a", value)""",
     re.VERBOSE,
@@ -24,29 +24,29 @@ _NAMES_ITSELF = re.compile(
 class Role(Enum):
     COMMENT = auto()
     IMPORT = auto()
-    ENTRY = auto()
-    """A definition, a key, a registration or the member of a set: its place means nothing."""
+    KEYED = auto()
+    """The member is a definition, a key, a registration or in a set, so its position has no meaning."""
     ITEM = auto()
-    """Of a sequence."""
-    STEP = auto()
-    """Anything whose place has a meaning."""
+    """The member is an item of a sequence."""
+    ORDERED = auto()
+    """The member is a statement, an argument or anything else whose position has a meaning."""
 
 
 @dataclass(eq=False)
 class Member:
-    owner: Members = field(repr=False)
+    owner: ListNode = field(repr=False)
     index: int
     gap: bytes
-    """The blank space before it."""
+    """The gap is the white space before the member."""
     prefix: bytes
-    """Its decorators or attributes."""
-    part: Part
+    """The prefix holds the member's decorators or attributes."""
+    span: NodeSpan
     separator: bytes = b""
-    remark: bytes = b""
-    """The comment that ends its line."""
+    end_comment: bytes = b""
+    """This comment follows the member at the end of its line."""
 
     def __post_init__(self) -> None:
-        self.text = self.prefix + self.part.text
+        self.text = self.prefix + self.span.text
 
     @cached_property
     def words(self) -> frozenset[bytes]:
@@ -61,19 +61,19 @@ class Member:
         return self.owner.members[self.index + 1] if self is not self.owner.members[-1] else None
 
     @property
-    def is_listed(self) -> bool:
-        """A comment is not, and nor is what follows the `;` in a Java enum."""
-        return not self.part.is_comment and not self.text.startswith(b";")
+    def is_element(self) -> bool:
+        """Return false for a comment, and for what follows the `;` in a Java enum."""
+        return not self.span.is_comment and not self.text.startswith(b";")
 
     @property
-    def introduces(self) -> Member | None:
-        """For a comment, the member right below it."""
-        below = self.next if self.part.is_comment else None
+    def comment_target(self) -> Member | None:
+        """If this member is a comment, return the member directly below it."""
+        below = self.next if self.span.is_comment else None
         return below if below and below.gap.count(b"\n") < 2 else None
 
     @property
     def number(self) -> int | None:
-        """The whole number that it assigns, if any."""
+        """Return the integer that the member assigns, if any."""
         assigned = re.search(rb"[=:] *(\d{1,18});?\Z", self.text)
         return int(assigned[1]) if assigned else None
 
@@ -83,49 +83,47 @@ class Member:
 
     @property
     def names(self) -> frozenset[str]:
-        """What no other member may have."""
+        """Return the names that this member declares, and that no other member may declare."""
         return self._declaration[1]
 
     @cached_property
     def _declaration(self) -> tuple[Role, frozenset[str]]:
-        node, grammar, order = self.part.node, self.owner.grammar, self.owner.order
-        if self.part.is_comment:
+        node, grammar, order = self.span.node, self.owner.grammar, self.owner.order
+        if self.span.is_comment:
             return Role.COMMENT, frozenset()
-        if order is Order.POSITIONS and node.type not in grammar.keys:
-            return Role.STEP, frozenset()
+        if order is ListOrder.POSITIONAL and node.type not in grammar.keys:
+            return Role.ORDERED, frozenset()
         if node.type in grammar.repeatable:
-            return Role.ENTRY, self._own_name()
-        if names := frozenset(declared(node, grammar)):
+            return Role.KEYED, self._record_name()
+        if names := frozenset(declared_names(node, grammar)):
             if any(imports_in(node, grammar)):
                 return Role.IMPORT, names
             is_variable = node.type in grammar.variables and all(map(str.isidentifier, names))
-            return (
-                Role.STEP if is_variable and self.owner.in_function else Role.ENTRY,
-                names - grammar.repeatable,
-            )
-        if order is Order.STEPS:
-            key = registration(node, grammar)
-            return (Role.ENTRY, frozenset([key])) if key else (Role.STEP, frozenset())
-        value = frozenset([self.part.text.decode(errors="replace").strip("\"'")])
-        if order is Order.SEQUENCE:
-            return Role.ITEM, self._own_name() or value
-        # What is spread into a map overrides the keys before it.
-        return Role.STEP if self.text.startswith((b"...", b"**")) else Role.ENTRY, value
+            role = Role.ORDERED if is_variable and self.owner.in_function else Role.KEYED
+            return role, names - grammar.repeatable
+        if order is ListOrder.STATEMENTS:
+            key = registration_key(node, grammar)
+            return (Role.KEYED, frozenset([key])) if key else (Role.ORDERED, frozenset())
+        value = frozenset([self.span.text.decode(errors="replace").strip("\"'")])
+        if order is ListOrder.SEQUENCE:
+            return Role.ITEM, self._record_name() or value
+        # A spread (`...x` or `**x`) overrides the keys before it, so its position matters.
+        return Role.ORDERED if self.text.startswith((b"...", b"**")) else Role.KEYED, value
 
-    def _own_name(self) -> frozenset[str]:
-        """A record in a list has no key, but may begin by naming itself."""
-        named = _NAMES_ITSELF.match(self.text)
+    def _record_name(self) -> frozenset[str]:
+        """Return the name that a keyless record begins with, as in `{name: "a", …}`, if it has one."""
+        named = _RECORD_NAME.match(self.text)
         return frozenset([b" ".join(named.groups(b"")).decode(errors="replace")] if named else ())
 
 
-class Members:
-    def __init__(self, whole: Part) -> None:
+class ListNode:
+    def __init__(self, whole: NodeSpan) -> None:
         self.whole = whole
         self.grammar: Grammar = whole.document.grammar
         self.has_commas = whole.kind in self.grammar.comma_lists
         self.members: list[Member] = []
         children = whole.children()
-        first, last = self._extent(children)
+        first, last = self._member_range(children)
         text = whole.document.text
         position = children[first - 1].end if first else whole.start
         self.head = text[whole.start : position]
@@ -133,25 +131,23 @@ class Members:
         self.tail = text[position : whole.end]
 
     @cached_property
-    def order(self) -> Order:
+    def order(self) -> ListOrder:
         parent = self.whole.node.parent
         if not self.has_commas or parent is None:
             return self.grammar.lists[self.whole.kind]
-        order, target = (
-            self.grammar.comma_lists[self.whole.kind],
-            spelling(parent.child_by_field_name("left")),
-        )
-        if target in _NAME_SETS:
-            return Order.SET
-        if order is Order.SEQUENCE:
-            # Rust has one kind for `vec![…]` and `println!(…)`.
-            return Order.POSITIONS if self.head == b"(" else order
-        # A constant tuple of like things is a list that cannot change. Other tuples are records.
-        kinds = {member.part.kind for member in self.members if member.is_listed}
+        order = self.grammar.comma_lists[self.whole.kind]
+        target = node_text(parent.child_by_field_name("left"))
+        if target in _UNORDERED_VARIABLES:
+            return ListOrder.SET
+        if order is ListOrder.SEQUENCE:
+            # Rust parses `vec![…]` and `println!(…)` as the same node kind, so the bracket decides.
+            return ListOrder.POSITIONAL if self.head == b"(" else order
+        # A constant's tuple of similar items is an immutable list. Other tuples are records.
+        kinds = {member.span.kind for member in self.members if member.is_element}
         is_constant_list = target.isupper() and len(kinds) <= 1 and "integer" not in kinds
         callee = self.whole.document.text[parent.start_byte : self.whole.start].decode(errors="replace")
-        is_list = order is Order.POSITIONS and (is_constant_list or callee in self.grammar.collectors)
-        return Order.SEQUENCE if is_list else order
+        is_list = order is ListOrder.POSITIONAL and (is_constant_list or callee in self.grammar.list_builders)
+        return ListOrder.SEQUENCE if is_list else order
 
     @cached_property
     def in_function(self) -> bool:
@@ -160,51 +156,52 @@ class Members:
             node = node.parent
         return node is not None
 
-    def _extent(self, children: list[Part]) -> tuple[int, int]:
-        """Where the members begin and end among the children."""
+    def _member_range(self, children: list[NodeSpan]) -> tuple[int, int]:
+        """Return the range of indexes among the children that the members occupy."""
         last = len(children)
-        if children and children[-1].kind in (")", "]", "}") and self.whole.kind not in self.grammar.headed:
+        ends_in_bracket = children and children[-1].kind in (")", "]", "}")
+        if ends_in_bracket and self.whole.kind not in self.grammar.table_lists:
             last -= 1
             if children[0].kind in ("(", "[", "{"):
                 return 1, last
-        tokens = (index for index in range(last) if self._is_bare_token(children[index]))
+        tokens = (index for index in range(last) if self._is_syntax_token(children[index]))
         first = max((i + 1 for i in tokens if i == 0 or children[i].kind not in _SEPARATORS), default=0)
         return first, last
 
-    def _is_bare_token(self, child: Part) -> bool:
+    def _is_syntax_token(self, child: NodeSpan) -> bool:
         return not child.node.is_named and child.kind not in self.grammar.attributes
 
-    def _split(self, children: list[Part], position: int) -> int:
+    def _split(self, children: list[NodeSpan], position: int) -> int:
         text, start = self.whole.document.text, None
         for index, child in enumerate(children):
             gap, previous = text[position : child.start], self.members[-1] if self.members else None
             if start is None and previous and child.kind in _SEPARATORS:
-                if b"\n" in gap or previous.separator or previous.remark or previous.part.is_comment:
-                    raise Doubt("a separator stands apart")
+                if b"\n" in gap or previous.separator or previous.end_comment or previous.span.is_comment:
+                    raise AmbiguousMerge("a separator does not directly follow its member")
                 previous.separator = gap + child.text
             elif start is None and previous and child.is_comment and _ends_line(previous, gap, child):
-                previous.remark += gap + child.text
-            elif self._leads_on(children, index, begun=start is not None):
+                previous.end_comment += gap + child.text
+            elif self._member_continues(children, index, begun=start is not None):
                 start = child.start if start is None else start
                 continue
             else:
                 start = child.start if start is None else start
-                core = next(map(child.inner, select(child.node, self.grammar.decorated)), child)
-                gap, prefix = text[position:start], text[start : core.start]
-                self.members.append(Member(self, len(self.members), gap, prefix, core))
+                undecorated = next(map(child.inner, select(child.node, self.grammar.decorated)), child)
+                gap, prefix = text[position:start], text[start : undecorated.start]
+                self.members.append(Member(self, len(self.members), gap, prefix, undecorated))
             position, start = child.end, None
         return position
 
-    def _leads_on(self, children: list[Part], index: int, *, begun: bool) -> bool:
-        """Whether the member goes on after this child."""
+    def _member_continues(self, children: list[NodeSpan], index: int, *, begun: bool) -> bool:
+        """Return whether the current member continues after this child."""
         child, following = children[index], children[index + 1 : index + 2]
         if child.is_comment or not following:
             return begun and bool(following)
-        # The arguments of a macro are bare tokens: only the commas say where one ends.
+        # A Rust macro's arguments are unparsed tokens, so only a comma shows where an argument ends.
         joined = self.has_commas and not following[0].is_comment and following[0].text[:1] not in b",;"
         return joined or child.kind in self.grammar.attributes
 
 
-def _ends_line(member: Member, gap: bytes, comment: Part) -> bool:
+def _ends_line(member: Member, gap: bytes, comment: NodeSpan) -> bool:
     after = comment.document.text[comment.end : comment.end + 80].lstrip(b" \t\r")
-    return b"\n" not in gap and not member.part.is_comment and after[:1] in (b"\n", b"")
+    return b"\n" not in gap and not member.span.is_comment and after[:1] in (b"\n", b"")

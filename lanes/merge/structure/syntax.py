@@ -1,4 +1,4 @@
-"""Parsed files, and the stretches of them that the merge works on."""
+"""This module parses files, and defines the spans of text that the merge works on."""
 
 from __future__ import annotations
 
@@ -7,22 +7,22 @@ from functools import cache, cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lanes.merge.structure.grammar import Grammar
+from lanes.merge.structure.grammar import Grammar, Node
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Language
 
 _AS_ASCII = bytes(byte if byte < 128 else ord("a") + byte % 26 for byte in range(256))
 
 
 @cache
 def _language(grammar: Grammar) -> Language:
-    from tree_sitter import Language
+    from tree_sitter import Language  # Importing late, here and below, saves 1.5 ms when nothing is parsed.
 
-    return Language(getattr(import_module(f"tree_sitter_{grammar.name}"), grammar.entry)())
+    return Language(getattr(import_module(f"tree_sitter_{grammar.name}"), grammar.language_function)())
 
 
-class Document:
+class ParsedFile:
     def __init__(self, grammar: Grammar, text: bytes) -> None:
         self.grammar = grammar
         self.text = text
@@ -31,14 +31,14 @@ class Document:
     def root(self) -> Node:
         from tree_sitter import Parser
 
-        return Parser(_language(self.grammar)).parse(_legible(self.text)).root_node
+        return Parser(_language(self.grammar)).parse(_as_utf8(self.text)).root_node
 
-    def whole(self) -> Part:
-        return Part(self, self.root, 0, len(self.text))
+    def whole(self) -> NodeSpan:
+        return NodeSpan(self, self.root, 0, len(self.text))
 
 
-def _legible(text: bytes) -> bytes:
-    """tree-sitter reads UTF-8. For other encodings, letters stand in so that offsets stay true."""
+def _as_utf8(text: bytes) -> bytes:
+    """Make the text valid UTF-8 for tree-sitter. Letters replace other bytes, so offsets stay the same."""
     try:
         text.decode()
     except UnicodeDecodeError:
@@ -47,10 +47,10 @@ def _legible(text: bytes) -> bytes:
 
 
 @dataclass(slots=True)
-class Part:
-    """A node, less the blank space and the unrelated comments that some grammars leave at its end."""
+class NodeSpan:
+    """A span is a node without the white space and unrelated comments that some parsers leave at its end."""
 
-    document: Document
+    document: ParsedFile
     node: Node
     start: int
     end: int
@@ -66,60 +66,60 @@ class Part:
         return self.document.text[self.start : self.end]
 
     @property
-    def is_atom(self) -> bool:
-        """Whether its text is one value, whatever nodes the grammar finds inside."""
+    def is_atomic(self) -> bool:
+        """Return whether the text is one indivisible value, whatever nodes the parser finds inside."""
         kind = self.kind
         quoted = kind.endswith(("string", "string_literal", "scalar")) and kind != "concatenated_string"
         return quoted or self.is_comment
 
     @property
-    def margin(self) -> bytes:
-        """The blank space that leads up to its column."""
+    def indentation(self) -> bytes:
+        """Return the white space that indents a line to the column where this span starts."""
         text = self.document.text
         before = text[text.rfind(b"\n", 0, self.start) + 1 : self.start]
         return before if before.isspace() else b" " * len(before)
 
-    def inner(self, node: Node) -> Part:
-        return Part(self.document, node, node.start_byte, min(self.end, node.end_byte))
+    def inner(self, node: Node) -> NodeSpan:
+        return NodeSpan(self.document, node, node.start_byte, min(self.end, node.end_byte))
 
-    def children(self) -> list[Part]:
-        text, parts = self.document.text, list[Part]()
+    def children(self) -> list[NodeSpan]:
+        text, parts = self.document.text, list[NodeSpan]()
         for child in self._nodes_in(self.node):
-            strays = _stray_comments(child, text)
-            for node in (child, *strays):
+            comments = _misplaced_comments(child, text)
+            for node in (child, *comments):
                 start = node.start_byte
-                end = min(self.end, strays[0].start_byte if strays and node is child else node.end_byte)
+                end = min(self.end, comments[0].start_byte if comments and node is child else node.end_byte)
                 while end > start and text[end - 1] in b" \t\r\n":
                     end -= 1
                 if end > start and node.type != "line_continuation":
-                    parts.append(Part(self.document, node, start, end))
+                    parts.append(NodeSpan(self.document, node, start, end))
         return parts
 
     def _nodes_in(self, parent: Node) -> list[Node]:
         grammar = self.document.grammar
-        transparent = grammar.chains if parent.type in grammar.chains else grammar.transparent
-        if not transparent:
+        flattened = grammar.nested_lists if parent.type in grammar.nested_lists else grammar.flattened
+        if not flattened:
             return parent.children
         return [
             node
             for child in parent.children
-            for node in (self._nodes_in(child) if child.type in transparent else (child,))
+            for node in (self._nodes_in(child) if child.type in flattened else (child,))
         ]
 
 
-def _stray_comments(node: Node, text: bytes) -> list[Node]:
-    """A block with no closing bracket swallows the comment that introduces its successor."""
+def _misplaced_comments(node: Node, text: bytes) -> list[Node]:
+    """Return the comments that end a block without brackets, but that describe the node after it."""
     last_line = text[node.start_byte : node.end_byte].rstrip().rpartition(b"\n")[2]
     if not last_line.lstrip().startswith((b"#", b"//")):
         return []
     last = node
     while not last.is_extra and (count := last.child_count):
         last = last.child(count - 1)
-    strays: list[Node] = []
+    comments: list[Node] = []
     comment: Node | None = last
     while comment and comment != node and comment.type == "comment":
         if comment.start_point.column > node.start_point.column:
             break
-        strays.append(comment)
+        comments.append(comment)
         comment = comment.prev_sibling
-    return strays[::-1]
+    return comments[::-1]

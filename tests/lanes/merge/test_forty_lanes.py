@@ -1,4 +1,4 @@
-"""Many lanes each add to one shared file, and are folded in turn against the same base."""
+"""Many lanes each add to one shared file, and are merged in turn against the same base."""
 
 import re
 
@@ -59,7 +59,7 @@ def filled(template, lanes):
     return re.sub("«(.*?)»", additions, template, flags=re.DOTALL).encode()
 
 
-def fold(path, base, sides):
+def merge_in_turn(path, base, sides):
     merged = sides[0]
     for side in sides[1:]:
         merged = merge_structure(path, base, merged, side)
@@ -68,9 +68,9 @@ def fold(path, base, sides):
 
 
 @pytest.mark.parametrize("path", TEMPLATES)
-def test_every_addition_lands_in_the_order_of_the_fold(path):
+def test_every_addition_is_kept_in_merge_order(path):
     template, lanes = TEMPLATES[path], range(10, 10 + LANES)
-    merged = fold(path, filled(template, ()), [filled(template, [lane]) for lane in lanes])
+    merged = merge_in_turn(path, filled(template, ()), [filled(template, [lane]) for lane in lanes])
     assert merged.decode() == filled(template, lanes).decode()
 
 
@@ -89,9 +89,9 @@ def test_every_addition_lands_in_the_order_of_the_fold(path):
         ("table.yaml", "plugins:\n«  kN: N\n»"),
     ],
 )
-def test_lanes_that_each_create_the_file_are_united(path, template):
+def test_a_file_that_every_lane_creates_gets_all_their_additions(path, template):
     lanes = range(LANES)
-    merged = fold(path, b"", [filled(template, [lane]) for lane in lanes])
+    merged = merge_in_turn(path, b"", [filled(template, [lane]) for lane in lanes])
     assert merged.decode() == filled(template, lanes).decode()
 
 
@@ -140,4 +140,5 @@ def test_lanes_that_each_create_the_file_are_united(path, template):
     ],
 )
 def test_the_first_entries_may_change_the_shape_of_the_list(path, base, side, expected):
-    assert fold(path, base.encode(), [side.format(name).encode() for name in "abc"]).decode() == expected
+    sides = [side.format(name).encode() for name in "abc"]
+    assert merge_in_turn(path, base.encode(), sides).decode() == expected

@@ -8,18 +8,18 @@ import pytest
 from lanes.files.contents import Contents
 from lanes.files.tree import Base, Tree
 from lanes.merge.lines import merge_lines
-from lanes.merge.names import NameWatch
+from lanes.merge.names import RemovedNameChecker
 from oplog import Blobs, Change, Entry, content_id
 
 
 class Round:
-    """Lanes that all start from `files`. A lane is a mapping from paths to new texts, where `None` deletes."""
+    """All lanes start from `files`. A lane maps paths to new texts, where `None` deletes the file."""
 
     def __init__(self, directory, files):
         (directory / "objects").mkdir(parents=True)
         self.contents = Contents(directory / "objects", Blobs(directory / "blobs"))
         self.base = self.tree = Tree(Base(lambda: {path: self.entry(text) for path, text in files.items()}))
-        self.watch = NameWatch(self.contents)
+        self.checker = RemovedNameChecker(self.contents)
 
     def entry(self, text):
         if text is None:
@@ -28,14 +28,14 @@ class Round:
         self.contents.blobs.put([content])
         return Entry("file", content_id(content))
 
-    def offer(self, lane, *, accept=True):
+    def submit(self, lane, *, accept=True):
         changes = [
             Change(path=p, before=self.base.get(p), after=self.entry(text)) for p, text in lane.items()
         ]
         merged = self.tree.apply(map(self._rebased, changes))
-        conflicts = self.watch.clashes(changes, merged)
+        conflicts = self.checker.conflicts(changes, merged)
         if accept and not conflicts:
-            self.watch.accept(changes)
+            self.checker.accept(changes)
             self.tree = merged
         return conflicts
 
@@ -66,8 +66,8 @@ def python(text, path="src/app/api.py"):
     return PYTHON, PYTHON_RENAME, {path: text}
 
 
-# The base, the lane that removes `old`, and the lane that adds the file or the lines with the use.
-CLASHES = {
+# Each case holds the base, the lane that removes `old`, and the lane that adds a use of it.
+CONFLICTS = {
     "same file": python(PYTHON["src/app/db.py"] + "old()\n", "src/app/db.py"),
     "from import": python("from app.db import old\n"),
     "relative import": python("from .db import (\n    old as other,\n)\n"),
@@ -146,13 +146,13 @@ HARMLESS = {
 
 
 @pytest.mark.parametrize("step", [1, -1], ids=["removal first", "use first"])
-@pytest.mark.parametrize("name", CLASHES)
+@pytest.mark.parametrize("name", CONFLICTS)
 def test_a_new_use_of_a_removed_name_stops_the_later_lane(tmp_path, name, step):
-    files, removal, use = CLASHES[name]
+    files, removal, use = CONFLICTS[name]
     first, second = (removal, use)[::step]
     round = Round(tmp_path, files)
-    assert round.offer(first) == []
-    [conflict], [user], definer = round.offer(second), use, next(iter(removal))
+    assert round.submit(first) == []
+    [conflict], [user], definer = round.submit(second), use, next(iter(removal))
     assert conflict.path == user
     assert (
         conflict.reason == f"one lane removed `old` from {definer}, and another added a use of it in {user}"
@@ -161,31 +161,31 @@ def test_a_new_use_of_a_removed_name_stops_the_later_lane(tmp_path, name, step):
 
 @pytest.mark.parametrize("step", [1, -1], ids=["removal first", "use first"])
 @pytest.mark.parametrize("name", HARMLESS)
-def test_a_word_that_does_not_lead_to_the_removed_definition_raises_no_alarm(tmp_path, name, step):
+def test_a_word_that_does_not_refer_to_the_removed_definition_is_no_conflict(tmp_path, name, step):
     files, *lanes = HARMLESS[name]
     round = Round(tmp_path, files)
-    assert [round.offer(lane) for lane in lanes[::step]] == [[], []]
+    assert [round.submit(lane) for lane in lanes[::step]] == [[], []]
 
 
-def test_asking_leaves_no_trace(tmp_path):
-    files, removal, use = CLASHES["from import"]
+def test_checking_without_accepting_records_nothing(tmp_path):
+    files, removal, use = CONFLICTS["from import"]
     round = Round(tmp_path, files)
-    assert round.offer(removal, accept=False) == []
-    assert round.offer(use) == []
-    assert round.offer(removal) == round.offer(removal) != []
+    assert round.submit(removal, accept=False) == []
+    assert round.submit(use) == []
+    assert round.submit(removal) == round.submit(removal) != []
 
 
-def test_a_lane_does_not_clash_with_itself(tmp_path):
-    files, removal, use = CLASHES["from import"]
-    assert Round(tmp_path, files).offer(removal | use) == []
+def test_a_lane_does_not_conflict_with_itself(tmp_path):
+    files, removal, use = CONFLICTS["from import"]
+    assert Round(tmp_path, files).submit(removal | use) == []
 
 
-def test_a_use_that_has_gone_again_is_no_clash(tmp_path):
-    files, removal, use = CLASHES["from import"]
+def test_a_use_that_was_removed_again_is_no_conflict(tmp_path):
+    files, removal, use = CONFLICTS["from import"]
     round = Round(tmp_path, files)
-    round.offer(use)
+    round.submit(use)
     round.base = round.tree
-    assert round.offer(removal | dict.fromkeys(use, "from app.db import new\n")) == []
+    assert round.submit(removal | dict.fromkeys(use, "from app.db import new\n")) == []
 
 
 def test_ordinary_rounds_parse_nothing(tmp_path):
@@ -197,8 +197,8 @@ def test_ordinary_rounds_parse_nothing(tmp_path):
         edits = [("= 1", "= 2"), ("total", "count"), ("rows", "rows, total"), ("Optional", "Any"), ("run", "go")]
         edits += [("return total", "return run(Optional, rows)")]
         round = Round(pathlib.Path(sys.argv[1]), {f"m{n}.py": text for n in range(60)})
-        clashes = [round.offer({f"m{n}.py": text.replace(*edits[n % len(edits)])}) for n in range(60)]
-        print(any(clashes), "tree_sitter" in sys.modules)
+        conflicts = [round.submit({f"m{n}.py": text.replace(*edits[n % len(edits)])}) for n in range(60)]
+        print(any(conflicts), "tree_sitter" in sys.modules)
     """
     root = __file__.rpartition("/tests/")[0]
     printed = subprocess.check_output(

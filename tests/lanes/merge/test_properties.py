@@ -1,4 +1,4 @@
-"""Random edits to both sides of a file: whatever merges must be made of what the sides wrote."""
+"""These tests edit both sides at random: a clean merge must consist of what the sides wrote."""
 
 import random
 from collections import Counter
@@ -12,9 +12,9 @@ SEEDS = range(250)
 
 
 class Section(NamedTuple):
-    opening: str
+    header: str
     member: str
-    """With `K` for its key and `V` for its value."""
+    """In this template, `K` stands for the member's key and `V` for its value."""
     closing: str = ""
     comment: str = ""
     separator: str = ""
@@ -53,29 +53,29 @@ FILES = {
 }
 
 
-def edited(members, side, chance):
+def edited(members, side, rng):
     members = list(members)
-    for number in range(chance.choice([0, 1, 1, 2])):
-        place = chance.randrange(len(members))
+    for number in range(rng.choice([0, 1, 1, 2])):
+        place = rng.randrange(len(members))
         key, value, commented = members[place]
         fresh = f"{key}{side}{number}"
-        action = chance.choice(["add", "append", "add the same", "delete", "change", "comment", "move"])
+        action = rng.choice(["add", "append", "add the same", "delete", "change", "comment", "move"])
         if action == "add":
-            members.insert(place, (fresh, fresh, chance.random() < 0.3))
+            members.insert(place, (fresh, fresh, rng.random() < 0.3))
         elif action == "append":
-            members.append((fresh, fresh, chance.random() < 0.3))
+            members.append((fresh, fresh, rng.random() < 0.3))
         elif action == "add the same":
-            members.append((f"{members[0][0]}same{number}", chance.choice(["same", fresh]), False))
+            members.append((f"{members[0][0]}same{number}", rng.choice(["same", fresh]), False))
         elif action == "delete":
             del members[place]
         elif action == "move":
-            members.insert(chance.randrange(len(members)), members.pop(place))
+            members.insert(rng.randrange(len(members)), members.pop(place))
         else:
             members[place] = (key, fresh, commented) if action == "change" else (key, value, not commented)
     return members
 
 
-def written(sections, contents):
+def render(sections, contents):
     text = ""
     for section, members in zip(sections, contents, strict=True):
         lines = []
@@ -84,18 +84,18 @@ def written(sections, contents):
                 f"{section.comment}\n{section.member}" if commented and section.comment else section.member
             )
             lines.append(template.replace("K", key).replace("V", value))
-        text += section.opening + f"{section.separator}\n".join(lines) + "\n" + section.closing
+        text += section.header + f"{section.separator}\n".join(lines) + "\n" + section.closing
     return text.encode()
 
 
-def case(sections, seed):
-    chance = random.Random(seed)
+def random_case(sections, seed):
+    rng = random.Random(seed)
     base = [
-        [(f"k{section}x{n}", f"v{section}x{n}", chance.random() < 0.3) for n in range(4)]
+        [(f"k{section}x{n}", f"v{section}x{n}", rng.random() < 0.3) for n in range(4)]
         for section in range(len(sections))
     ]
-    sides = ([edited(members, side, chance) for members in base] for side in "ot")
-    return [written(sections, contents) for contents in (base, *sides)]
+    sides = ([edited(members, side, rng) for members in base] for side in "ot")
+    return [render(sections, contents) for contents in (base, *sides)]
 
 
 def lines(text):
@@ -106,7 +106,7 @@ def lines(text):
 def test_a_clean_merge_loses_no_added_line_brings_back_no_deleted_one_and_invents_nothing(path):
     clean = 0
     for seed in SEEDS:
-        texts = case(FILES[path], seed)
+        texts = random_case(FILES[path], seed)
         if (merged := merge_structure(path, *texts)) is not None:
             clean += 1
             base, ours, theirs = map(lines, texts)
@@ -118,5 +118,5 @@ def test_a_clean_merge_loses_no_added_line_brings_back_no_deleted_one_and_invent
 @pytest.mark.parametrize("path", FILES)
 def test_a_side_that_changed_nothing_leaves_the_other_as_it_is(path):
     for seed in SEEDS[:20]:
-        base, ours, _ = case(FILES[path], seed)
+        base, ours, _ = random_case(FILES[path], seed)
         assert merge_structure(path, base, ours, base) == merge_structure(path, base, base, ours) == ours

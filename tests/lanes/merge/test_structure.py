@@ -1,4 +1,4 @@
-"""What merges by structure, and what must not. `«base¦ours¦theirs»` marks where the versions differ."""
+"""These tests say what merges by structure. `«base¦ours¦theirs»` marks where the versions differ."""
 
 import re
 import subprocess
@@ -127,7 +127,7 @@ def test_independent_changes_merge(name):
 
 
 @pytest.mark.parametrize("name", REFUSALS)
-def test_a_doubtful_merge_is_refused_whichever_side_is_ours(name):
+def test_an_unsafe_merge_is_refused_whichever_side_is_ours(name):
     path, marked = REFUSALS[name]
     base, ours, theirs = versions(marked)
     assert merge_structure(path, base, ours, theirs) is None
@@ -135,7 +135,7 @@ def test_a_doubtful_merge_is_refused_whichever_side_is_ours(name):
 
 
 @pytest.mark.parametrize(
-    "store",
+    "encode",
     [
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: BOM_UTF8 + text.encode(),
@@ -146,18 +146,18 @@ def test_a_doubtful_merge_is_refused_whichever_side_is_ours(name):
     ],
     ids=["crlf", "bom", "latin-1", "no final newline", "all three", "mixed endings"],
 )
-def test_how_the_text_is_stored_survives(store):
+def test_how_the_text_is_encoded_survives(encode):
     base, ours, theirs = "# Café.\na = 'é'\n", "b = 'ü'  # ß\n", "c = 'ñ'\n"
-    merged = merge_file("a.py", store(base), store(base + ours), store(base + theirs))
-    assert (merged.content, merged.conflicts) == (store(base + ours + theirs), ())
+    merged = merge_file("a.py", encode(base), encode(base + ours), encode(base + theirs))
+    assert (merged.content, merged.conflicts) == (encode(base + ours + theirs), ())
 
 
-def test_one_sides_change_of_line_endings_covers_the_others_lines():
+def test_new_line_endings_on_one_side_apply_to_lines_that_the_other_added():
     merged = merge_structure("a.py", b"a = 1\n", b"a = 1\r\nb = 1\r\n", b"a = 1\nc = 1\n")
     assert merged == b"a = 1\r\nb = 1\r\nc = 1\r\n"
 
 
-def test_what_structure_cannot_settle_keeps_gits_conflict():
+def test_a_failed_structural_merge_keeps_the_conflict_from_git():
     merged = merge_file("a.py", *versions("a = «1¦2¦3»\n"))
     assert [conflict.path for conflict in merged.conflicts] == ["a.py"]
     assert merged.content.startswith(b"<<<<<<< ours\na = 2\n")
@@ -167,7 +167,7 @@ def test_nesting_too_deep_to_follow_is_a_conflict():
     assert merge_structure("a.json", *versions("[" * 2000 + "«¦1¦2»" + "]" * 2000)) is None
 
 
-def test_only_the_language_in_hand_is_loaded():
+def test_only_the_parser_for_the_merged_file_is_loaded():
     program = (
         "import sys, lanes, lanes.merge.names\n"
         "loaded = lambda: print(*sorted(m for m in sys.modules if m.startswith('tree_sitter') and '.' not in m))\n"

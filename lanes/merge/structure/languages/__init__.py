@@ -1,4 +1,4 @@
-"""A table for each language. None of them imports tree-sitter."""
+"""This package has a `Grammar` for each language. None of them imports tree-sitter."""
 
 from lanes.merge.structure.grammar import Grammar
 from lanes.merge.structure.languages.data import JSON, TOML, YAML

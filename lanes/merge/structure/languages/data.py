@@ -1,12 +1,12 @@
-"""JSON, TOML and YAML."""
+"""These grammars describe JSON, TOML and YAML."""
 
 import json
 
-from lanes.merge.structure.grammar import Grammar, each, kinds, ordered
+from lanes.merge.structure.grammar import Grammar, kinds, orders, select_in
 
 
 def _load_toml(text: bytes) -> object:
-    import tomllib
+    import tomllib  # Importing late saves 3 ms when no TOML is merged.
 
     return tomllib.loads(text.decode())
 
@@ -14,27 +14,27 @@ def _load_toml(text: bytes) -> object:
 JSON = Grammar(
     name="json",
     validate=json.loads,
-    comma_lists=ordered(sets="object", sequences="array"),
+    comma_lists=orders(set="object", sequence="array"),
     keys={"pair": "key"},
 )
 
 TOML = Grammar(
     name="toml",
     validate=_load_toml,
-    lists=ordered(sets="document table table_array_element"),
-    comma_lists=ordered(sets="inline_table", sequences="array"),
-    headed=kinds("table table_array_element"),
-    opening=(kinds("pair"),),
-    keys=each("pair table table_array_element", "first"),
+    lists=orders(set="document table table_array_element"),
+    comma_lists=orders(set="inline_table", sequence="array"),
+    table_lists=kinds("table table_array_element"),
+    leading_kinds=(kinds("pair"),),
+    keys=select_in("pair table table_array_element", "first"),
     repeatable=kinds("table_array_element"),
 )
 
 YAML = Grammar(
     name="yaml",
     indentation_matters=True,
-    lists=ordered(steps="stream document", sets="block_mapping", sequences="block_sequence"),
-    comma_lists=ordered(sets="flow_mapping", sequences="flow_sequence"),
-    transparent=kinds("block_node"),
+    lists=orders(statements="stream document", set="block_mapping", sequence="block_sequence"),
+    comma_lists=orders(set="flow_mapping", sequence="flow_sequence"),
+    flattened=kinds("block_node"),
     binds={"anchor": "first"},
-    keys=each("block_mapping_pair flow_pair", "key"),
+    keys=select_in("block_mapping_pair flow_pair", "key"),
 )

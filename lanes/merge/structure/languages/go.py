@@ -1,18 +1,12 @@
-"""Go."""
-
-from __future__ import annotations
+"""This grammar describes Go."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from lanes.merge.structure.grammar import Grammar, Import, each, kinds, ordered, spelling
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
+from lanes.merge.structure.grammar import Grammar, Import, Node, kinds, node_text, orders, select_in
 
 
 def _imports(spec: Node) -> Iterator[Import]:
-    module, alias = spelling(spec.child_by_field_name("path")), spelling(spec.child_by_field_name("name"))
+    module, alias = node_text(spec.child_by_field_name("path")), node_text(spec.child_by_field_name("name"))
     if alias in (".", "_"):
         yield Import(module, "*" if alias == "." else None)
     else:
@@ -21,23 +15,24 @@ def _imports(spec: Node) -> Iterator[Import]:
 
 GO = Grammar(
     name="go",
-    lists=ordered(
-        steps="source_file block expression_switch_statement expression_case field_declaration_list interface_type",
-        sets="import_declaration var_declaration type_declaration",
-        sequences="const_declaration",
+    lists=orders(
+        statements="source_file block expression_switch_statement expression_case field_declaration_list interface_type",
+        set="import_declaration var_declaration type_declaration",
+        sequence="const_declaration",
     ),
-    comma_lists=ordered(sequences="literal_value", positions="argument_list parameter_list"),
-    transparent=kinds("statement_list import_spec_list var_spec_list"),
-    opening=(kinds("package_clause"), kinds("import_declaration")),
+    comma_lists=orders(sequence="literal_value", positional="argument_list parameter_list"),
+    flattened=kinds("statement_list import_spec_list var_spec_list"),
+    leading_kinds=(kinds("package_clause"), kinds("import_declaration")),
     binds={
-        **each("function_declaration type_spec type_alias const_spec var_spec", "name"),
-        **each("parameter_declaration variadic_parameter_declaration type_parameter_declaration", "name"),
-        **each("short_var_declaration range_clause receive_statement", "left"),
+        **select_in("function_declaration type_spec type_alias const_spec var_spec", "name"),
+        **select_in("parameter_declaration variadic_parameter_declaration", "name"),
+        "type_parameter_declaration": "name",
+        **select_in("short_var_declaration range_clause receive_statement", "left"),
         "type_switch_statement": "alias",
     },
     patterns={"expression_list": "*"},
     keys={
-        **each("method_declaration field_declaration method_elem", "name"),
+        **select_in("method_declaration field_declaration method_elem", "name"),
         "keyed_element": "key",
         "expression_case": "value",
         "assignment_statement": "left",
@@ -52,7 +47,7 @@ GO = Grammar(
     calls=kinds("call_expression"),
     functions=kinds("function_declaration method_declaration func_literal method_elem function_type"),
     scopes=kinds("block if_statement for_statement expression_switch_statement type_switch_statement"),
-    accesses={"selector_expression": ("operand", "field"), "qualified_type": ("package", "name")},
-    labels={"keyed_element": "key", "package_clause": "first"},
+    member_accesses={"selector_expression": ("operand", "field"), "qualified_type": ("package", "name")},
+    non_references={"keyed_element": "key", "package_clause": "first"},
     imports={"import_spec": _imports},
 )

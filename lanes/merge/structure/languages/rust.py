@@ -1,18 +1,12 @@
-"""Rust."""
-
-from __future__ import annotations
+"""This grammar describes Rust."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from lanes.merge.structure.grammar import Grammar, Import, each, kinds, ordered, spelling
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
+from lanes.merge.structure.grammar import Grammar, Import, Node, kinds, node_text, orders, select_in
 
 
 def _imports(tree: Node, within: tuple[str, ...] = ()) -> Iterator[Import]:
-    path = spelling(tree.child_by_field_name("path"))
+    path = node_text(tree.child_by_field_name("path"))
     if tree.type == "use_declaration":
         yield from _imports(tree.children_by_field_name("argument")[0])
     elif tree.type == "scoped_use_list":
@@ -22,8 +16,8 @@ def _imports(tree: Node, within: tuple[str, ...] = ()) -> Iterator[Import]:
             if not branch.is_extra:
                 yield from _imports(branch, within)
     else:
-        alias = spelling(tree.child_by_field_name("alias"))
-        *module, name = *within, *(path if alias else spelling(tree)).split("::")
+        alias = node_text(tree.child_by_field_name("alias"))
+        *module, name = *within, *(path if alias else node_text(tree)).split("::")
         if name == "self" and module:
             name = module.pop()
         yield Import("::".join(module), name, None if name == "*" or alias == "_" else alias or name)
@@ -31,30 +25,30 @@ def _imports(tree: Node, within: tuple[str, ...] = ()) -> Iterator[Import]:
 
 RUST = Grammar(
     name="rust",
-    lists=ordered(steps="source_file declaration_list block match_block"),
-    comma_lists=ordered(
-        steps="field_declaration_list enum_variant_list",
-        sets="use_list field_initializer_list",
-        sequences="array_expression token_tree",
-        positions="arguments parameters",
+    lists=orders(statements="source_file declaration_list block match_block"),
+    comma_lists=orders(
+        statements="field_declaration_list enum_variant_list",
+        set="use_list field_initializer_list",
+        sequence="array_expression token_tree",
+        positional="arguments parameters",
     ),
     attributes=kinds("attribute_item"),
-    opening=(kinds("use_declaration extern_crate_declaration"),),
+    leading_kinds=(kinds("use_declaration extern_crate_declaration"),),
     binds={
-        **each("function_item function_signature_item struct_item enum_item union_item trait_item", "name"),
-        **each("type_item const_item static_item mod_item macro_definition", "name"),
-        **each("extern_crate_declaration type_parameter", "name"),
-        **each("let_declaration let_condition parameter for_expression", "pattern"),
+        **select_in("function_item function_signature_item struct_item enum_item union_item", "name"),
+        **select_in("trait_item type_item const_item static_item mod_item macro_definition", "name"),
+        **select_in("extern_crate_declaration type_parameter", "name"),
+        **select_in("let_declaration let_condition parameter for_expression", "pattern"),
         "closure_parameters": "*",
         "match_pattern": "first",
     },
-    patterns=each(
+    patterns=select_in(
         "tuple_pattern tuple_struct_pattern struct_pattern field_pattern slice_pattern"
         " ref_pattern mut_pattern reference_pattern or_pattern captured_pattern",
         "*",
     ),
     keys={
-        **each("field_declaration enum_variant associated_type", "name"),
+        **select_in("field_declaration enum_variant associated_type", "name"),
         "field_initializer": "field",
         "shorthand_field_initializer": "first",
         "use_as_clause": "alias",
@@ -68,10 +62,10 @@ RUST = Grammar(
     functions=kinds("function_item function_signature_item closure_expression"),
     scopes=kinds("block declaration_list match_arm for_expression if_expression while_expression"),
     private_scopes=kinds("declaration_list"),
-    accesses={
+    member_accesses={
         "field_expression": ("value", "field"),
         **dict.fromkeys(("scoped_identifier", "scoped_type_identifier"), ("path", "name")),
     },
-    labels={"enum_variant": "name", "attribute": "first", "lifetime": "first"},
+    non_references={"enum_variant": "name", "attribute": "first", "lifetime": "first"},
     imports={"use_declaration": _imports},
 )
