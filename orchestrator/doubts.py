@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lanes.files.contents import Contents
 from lanes.merge.edits import added_keys
-from lanes.merge.names import NameWatch
+from lanes.merge.names import RemovedNameChecker
 from oplog import Conflict
 from oplog.words import listed
 from orchestrator.ladder import Climb
@@ -17,14 +17,14 @@ class Doubts:
     def __init__(self, host: Lane, contents: Contents) -> None:
         self._host = host
         self._contents = contents
-        self._names = NameWatch(contents)
+        self._names = RemovedNameChecker(contents)
         self._accepted = 0
 
     def about(self, lane: Lane, reached: Climb) -> list[Conflict]:
         for _, merged in self._host.merges[self._accepted :]:
             self._names.accept(merged.changes)
         self._accepted = len(self._host.merges)
-        stale = self._names.clashes(reached.changes, self._host.tree.apply(reached.changes))
+        stale = self._names.conflicts(reached.changes, self._host.tree.apply(reached.changes))
         return [*stale, *self._doubles(lane, reached)]
 
     def _doubles(self, lane: Lane, reached: Climb) -> Iterator[Conflict]:
@@ -38,7 +38,7 @@ class Doubts:
                 self._contents.read(each.oid) for each in (began, change.before, theirs, change.after)
             )
             if not added_keys(base, versions[0]).isdisjoint(added_keys(base, versions[1])):
-                from lanes.merge.structure.doubles import doubled
+                from lanes.merge.structure.duplicates import duplicate_declarations
 
-                if names := doubled(change.path, *versions):
+                if names := duplicate_declarations(change.path, *versions):
                     yield Conflict(path=change.path, reason=f"both added a declaration of {listed(names, 5)}")

@@ -40,7 +40,7 @@ async def start_from_offers(before: Sequence[Lane], round: Round, contents: Cont
     for spec in round.locks.graph.order if lacking else ():
         if spec.name in lacking and (offer := round.lanes[spec.name].part.offer):
             merged = await merge_into(tree, offer.changes, contents, since=offer.start)
-            if merged.clashes:
+            if merged.file_conflicts:
                 return None
             contents.learn(merged.changes)
             tree = tree.apply(merged.changes)

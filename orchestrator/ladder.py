@@ -7,7 +7,7 @@ from lanes.agent.state import LaneState
 from lanes.files.globs import Globs
 from lanes.files.tree import File, Tree
 from lanes.merge import edits
-from lanes.merge.file import by_structure, has_structure
+from lanes.merge.file import has_grammar, merge_by_structure
 from lanes.merge.lines import Favour, merge_lines
 from lanes.merge.trees import FileConflict, merge_into
 from lanes.runtime import Runtime
@@ -49,8 +49,8 @@ async def climb(runtime: Runtime, lane: Lane, onto: Tree) -> Climb:
     """For each file that both sides changed, the first rung that holds."""
     merged = await merge_into(onto, lane.work.changes(), runtime.contents, since=lane.start)
     runtime.contents.learn(merged.changes)
-    reached = Climb(onto, merged.changes, list(merged.clashes))
-    for clash in merged.clashes:
+    reached = Climb(onto, merged.changes, list(merged.file_conflicts))
+    for clash in merged.file_conflicts:
         rule = rule_for(runtime, clash.path)
         if isinstance(rule, str) and rule != "manual" and (files := take(clash, rule)):
             await reached.settle(clash, "rule", files, runtime)
@@ -59,7 +59,7 @@ async def climb(runtime: Runtime, lane: Lane, onto: Tree) -> Climb:
         elif rule is None and not lane.spec.run and clash.is_text and clash.ours and clash.theirs:
             if (content := _replayed(runtime, lane, clash)) is not None:
                 await reached.settle(clash, "replay", {clash.path: File(clash.mode, content)}, runtime)
-            elif (content := by_structure(clash.path, *clash.versions())) is not None:
+            elif (content := merge_by_structure(clash.path, *clash.versions())) is not None:
                 await reached.settle(clash, "structure", {clash.path: File(clash.mode, content)}, runtime)
     await _regenerate(runtime, lane, reached)
     return reached
@@ -102,7 +102,7 @@ def _replayed(runtime: Runtime, lane: Lane, clash: FileConflict) -> bytes | None
         return None
     marked = clash.marked().content
     # Where the language is known, structure is the better judge of two additions.
-    if edits.adds_twice(marked) or (edits.both_insert(marked) and has_structure(clash.path)):
+    if edits.both_sides_add_same_key(marked) or (edits.both_sides_insert(marked) and has_grammar(clash.path)):
         return None
     return edits.replay(rewrites, ours)
 
