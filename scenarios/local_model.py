@@ -1,4 +1,4 @@
-"""A real tool-call round trip on all three protocols, against a server that speaks them all, as llama.cpp does.
+"""Make a real tool call and return its result in all three protocols. The server must support all, as llama.cpp does.
 
 python scenarios/local_model.py http://127.0.0.1:8080/v1 [MODEL]
 """
@@ -23,7 +23,7 @@ PREAMBLE = Preamble(system="Be brief.", tools=(READ,))
 TASK = "Read the file animal.txt and tell me which animal it names."
 
 
-class Failed(Exception):
+class RoundTripFailed(Exception):
     pass
 
 
@@ -31,22 +31,23 @@ async def round_trip(models: Model, model: str) -> str:
     async def ask(history: History) -> Response:
         response = await models.reply(Request(model, model, PREAMBLE, history))
         if isinstance(response, Failure):
-            raise Failed(response.detail)
+            raise RoundTripFailed(response.detail)
         return response
 
     history = History().then(Prompt(text=TASK))
     first = (await ask(history)).reply
     if not any(call.name == READ.name and "animal.txt" in call.arguments for call in first.calls):
-        raise Failed(f"the model did not read the file: {first.text!r} {first.calls}")
+        raise RoundTripFailed(f"the model did not read the file: {first.text!r} {first.calls}")
     history = history.then(first)
     for call in first.calls:
         history = history.then(ToolResult(call=call.id, text=f"The animal is the {WORD}."))
     second = await ask(history)
     if WORD not in second.reply.text.lower():
-        raise Failed(f"the answer does not use the result: {second.reply.text!r} {second.reply.calls}")
-    return (
-        f"{second.reply.text!r}, from {second.usage.input} tokens of which {second.usage.cached} were cached"
-    )
+        raise RoundTripFailed(
+            f"the answer does not use the result: {second.reply.text!r} {second.reply.calls}"
+        )
+    usage = second.usage
+    return f"{second.reply.text!r}, from {usage.input} tokens of which {usage.cached} were cached"
 
 
 async def main(base_url: str, name: str) -> int:
@@ -54,13 +55,12 @@ async def main(base_url: str, name: str) -> int:
         protocol: ProviderSpec(protocol=protocol, base_url=base_url) for protocol in get_args(ProtocolName)
     }
     failures = 0
-    async with open_models(
-        Settings(providers=providers, request=Tuning(output_max=100, temperature=0))
-    ) as models:
+    settings = Settings(providers=providers, request=Tuning(output_max=100, temperature=0))
+    async with open_models(settings) as models:
         for protocol in providers:
             try:
                 print(f"{protocol:<10} ok      {await round_trip(models, f'{protocol}/{name}')}", flush=True)
-            except Failed as failure:
+            except RoundTripFailed as failure:
                 print(f"{protocol:<10} FAILED  {failure}", flush=True)
                 failures += 1
     return 1 if failures else 0

@@ -1,4 +1,4 @@
-"""Language models, reached over HTTP."""
+"""This package calls language models over HTTP."""
 
 from lanes.models.facts import ModelFacts, facts_of
 from lanes.models.interface import Failure, Model, Request, Response

@@ -1,14 +1,14 @@
-"""A model's limits and prices: the user's word first, then the catalogue's."""
+"""A model's limits and prices come from the user's settings, or else from the genai-prices catalogue."""
 
 import re
 from dataclasses import dataclass
 
-from lanes.models.catalogue import Listing, listing_of
+from lanes.models.catalogue import CatalogueEntry, look_up
 from lanes.models.presets import PRESETS
 from oplog import Settings, Usage
 from oplog.providers import ModelSpec, Price
 
-OUTPUT_TOKENS_USUAL = 32_000
+OUTPUT_TOKENS_DEFAULT = 32_000
 _OUTPUT_TOKENS = {
     r"claude-3-(haiku|sonnet|opus)|gpt-3\.5|gpt-4-turbo": 4096,
     r"claude-3[-.]5": 8192,
@@ -20,16 +20,16 @@ _OUTPUT_TOKENS = {
 class ModelFacts:
     window: int | None
     output_max: int
-    """The longest reply to expect when no limit is set."""
+    """This is the longest reply to expect, in tokens, when no limit is set."""
     price: Price | None
     long_prices: tuple[tuple[int, Price], ...] = ()
-    """Each replaces `price` for a request of more than so many input tokens."""
+    """Each (threshold, price) pair replaces `price` for a request with more input tokens than the threshold."""
 
     def price_at(self, input_tokens: int) -> Price | None:
         return next((price for start, price in self.long_prices[::-1] if input_tokens > start), self.price)
 
     def usd(self, usage: Usage, *, written: int = 0) -> float | None:
-        """What one request costs, of whose input `written` tokens went into the cache."""
+        """Return the cost of one request. `written` is how many of its input tokens were written to the cache."""
         price = self.price_at(usage.input)
         if price is None:
             return None
@@ -42,17 +42,16 @@ class ModelFacts:
 
 
 def facts_of(name: str, settings: Settings) -> ModelFacts:
-    """What is known of `PROVIDER/NAME`. Needs no key and sends nothing."""
+    """Return the limits and prices of the model `PROVIDER/NAME`. This needs no key and sends nothing."""
     prefix, _, model = name.strip().partition("/")
     spec = settings.models.get(name.strip()) or ModelSpec.model_construct()
-    seller = PRESETS[prefix].seller if prefix in PRESETS else ""
-    unneeded = seller is None or (spec.window and spec.price)
-    listing = Listing() if unneeded else listing_of(seller or "", model)
-    window = spec.window or listing.window
-    usual = next(
-        (most for names, most in _OUTPUT_TOKENS.items() if re.search(names, model)), OUTPUT_TOKENS_USUAL
-    )
-    output_max = spec.output_max or (min(usual, max(1, window // 4)) if window else usual)
-    if spec.price or not listing.prices:
+    catalogue_id = PRESETS[prefix].catalogue_id if prefix in PRESETS else ""
+    skip_lookup = catalogue_id is None or (spec.window and spec.price)
+    entry = CatalogueEntry() if skip_lookup else look_up(catalogue_id or "", model)
+    window = spec.window or entry.window
+    limits = (tokens for pattern, tokens in _OUTPUT_TOKENS.items() if re.search(pattern, model))
+    default = next(limits, OUTPUT_TOKENS_DEFAULT)
+    output_max = spec.output_max or (min(default, max(1, window // 4)) if window else default)
+    if spec.price or not entry.prices:
         return ModelFacts(window, output_max, spec.price)
-    return ModelFacts(window, output_max, listing.prices[0][1], listing.prices[1:])
+    return ModelFacts(window, output_max, entry.prices[0][1], entry.prices[1:])

@@ -1,9 +1,10 @@
-"""What a lane needs of a model."""
+"""A lane calls a model through this interface."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Protocol
 
+from lanes.models.errors import Cause
 from oplog import History, Preamble, Reply, Usage
 
 
@@ -11,21 +12,21 @@ from oplog import History, Preamble, Reply, Usage
 class Request:
     lane: str
     model: str
-    """`PROVIDER/NAME`."""
+    """The model is named as `PROVIDER/NAME`."""
     preamble: Preamble
     history: History
     on_text: Callable[[str], None] | None = None
-    """Called with each piece of the reply as it streams in. Pieces are shown, never logged."""
+    """This callback gets each piece of the reply as it streams in. Pieces are shown, but never logged."""
     on_retry: Callable[[str, float, Usage], Awaitable[None]] | None = None
-    """Awaited with the fault, the seconds to wait and what the failed attempt cost. It may block for ever."""
+    """This callback gets the error, the seconds to wait and the failed attempt's usage. It may block for ever."""
     output_max: int | None = None
-    """The budget's limit for this reply. The smaller of it and the user's is sent."""
+    """The budget allows this many output tokens. The user's own limit is sent instead if it is smaller."""
     cache_key: str = ""
-    """One for the whole session."""
+    """All the requests of a session have the same cache key."""
     shared: History | None = None
-    """The node of `history` that the lane forked from."""
+    """The lane forked from this prefix of `history`."""
     siblings: int = 1
-    """How many lanes fork from `shared`, this one among them."""
+    """This many lanes fork from `shared`, including this lane."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,22 +34,22 @@ class Response:
     reply: Reply
     usage: Usage
     output_max: int | None = None
-    """The request's, which is logged so that the request can be rebuilt."""
+    """The request's `output_max` is repeated here and logged, so that the request can be rebuilt."""
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A request that retrying did not or cannot mend."""
+    """The request failed, and retrying did not help or cannot help."""
 
-    cause: Literal["unavailable", "unauthorized", "quota", "overflow", "rejected"]
+    cause: Cause
     detail: str
-    """One line that names the cause and the next step."""
+    """The detail is one line that names the cause and the next step."""
     usage: Usage = field(default_factory=Usage)
-    """What the last attempt cost."""
+    """The usage covers only the last attempt."""
 
 
 class Model(Protocol):
     async def reply(self, request: Request) -> Response | Failure: ...
 
     async def release(self, lane: str) -> None:
-        """The lane has ended: close its connection."""
+        """Close the connection of a lane that has ended."""

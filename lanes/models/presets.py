@@ -1,4 +1,4 @@
-"""The providers that need no configuration. Each is data over one of the three protocols."""
+"""These providers are built in and need no configuration. Each uses one of the three protocols."""
 
 import re
 from dataclasses import dataclass, field
@@ -21,37 +21,31 @@ class Provider:
     body: dict[str, Any] = field(default_factory=dict)
     cache: CacheKind | None = None
     output_field: str | None = None
-    seller: str | None = ""
-    """Its name in genai-prices. Empty to go by the model's name alone, and `None` if no list applies."""
+    catalogue_id: str | None = ""
+    """genai-prices knows the provider by this ID. With "" models are found by name alone, and with `None` not at all."""
     truncates: bool = False
-    """Whether it cuts a prompt that is too long, and says nothing."""
-    reply_filler: dict[str, Any] = field(default_factory=dict)
-    call_filler: dict[str, Any] = field(default_factory=dict)
-    """What it accepts in place of reasoning, on a reply and on its first call, where there is none to return."""
+    """This is true if the server silently truncates a prompt that is too long."""
+    reply_placeholder: dict[str, Any] = field(default_factory=dict)
+    call_placeholder: dict[str, Any] = field(default_factory=dict)
+    """If a past reply has no reasoning to send back, the placeholder fields go on the reply and its first call."""
 
 
+_ANTHROPIC = "https://api.anthropic.com"
 _OPENAI = "https://api.openai.com/v1"
+_OPENROUTER = "https://openrouter.ai/api/v1"
+_OLLAMA = "http://localhost:11434/v1"
 
 PRESETS = {
     "anthropic": Provider(
-        "messages", "https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", seller="anthropic"
+        "messages", _ANTHROPIC, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", catalogue_id="anthropic"
     ),
-    "openai": Provider("responses", _OPENAI, "OPENAI_API_KEY", "OPENAI_BASE_URL", seller="openai"),
+    "openai": Provider("responses", _OPENAI, "OPENAI_API_KEY", "OPENAI_BASE_URL", catalogue_id="openai"),
     "openai-chat": Provider("chat", _OPENAI, "OPENAI_API_KEY", "OPENAI_BASE_URL"),
     "openrouter": Provider(
-        "chat",
-        "https://openrouter.ai/api/v1",
-        "OPENROUTER_API_KEY",
-        "OPENROUTER_BASE_URL",
-        seller="openrouter",
+        "chat", _OPENROUTER, "OPENROUTER_API_KEY", "OPENROUTER_BASE_URL", catalogue_id="openrouter"
     ),
     "ollama": Provider(
-        "chat",
-        "http://localhost:11434/v1",
-        url_env="OLLAMA_BASE_URL",
-        cache="none",
-        seller=None,
-        truncates=True,
+        "chat", _OLLAMA, url_env="OLLAMA_BASE_URL", cache="none", catalogue_id=None, truncates=True
     ),
     "deepseek": Provider(
         "chat",
@@ -59,8 +53,8 @@ PRESETS = {
         "DEEPSEEK_API_KEY",
         "DEEPSEEK_BASE_URL",
         cache="automatic",
-        seller="deepseek",
-        reply_filler={"reasoning_content": ""},
+        catalogue_id="deepseek",
+        reply_placeholder={"reasoning_content": ""},
     ),
     "gemini": Provider(
         "chat",
@@ -68,7 +62,9 @@ PRESETS = {
         "GEMINI_API_KEY",
         "GEMINI_BASE_URL",
         cache="automatic",
-        seller="google",
-        call_filler={"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}},
+        catalogue_id="google",
+        call_placeholder={
+            "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
+        },
     ),
 }

@@ -1,4 +1,4 @@
-"""Which server a model's name stands for, and the key that opens it."""
+"""This module resolves a model's name to a server's URL and an API key."""
 
 import os
 import re
@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from lanes.models.chat import ChatCompletions
-from lanes.models.dialect import Dialect
 from lanes.models.messages import Messages
 from lanes.models.presets import PRESETS, Provider
+from lanes.models.protocol import ApiProtocol
 from lanes.models.responses import Responses
 from oplog import Settings, UserError
 from oplog.providers import ProtocolName, ProviderSpec
 
-_DIALECTS: dict[ProtocolName, type[Dialect]] = {
+_PROTOCOLS: dict[ProtocolName, type[ApiProtocol]] = {
     "chat": ChatCompletions,
     "messages": Messages,
     "responses": Responses,
@@ -23,35 +23,34 @@ _DIALECTS: dict[ProtocolName, type[Dialect]] = {
 @dataclass(frozen=True, slots=True)
 class Endpoint:
     provider: Provider
-    dialect: Dialect
-    name: str
-    """The model, as its server knows it."""
+    api: ApiProtocol
+    model_name: str
     url: SplitResult = field(repr=False)
     key: str = field(repr=False)
     url_setting: str
     key_setting: str
-    """Where the user sets each, for messages."""
+    """Error messages name these two settings, to tell the user where the URL and the key are set."""
 
     @property
     def headers(self) -> dict[str, str]:
-        own = {name.lower(): value for name, value in self.provider.headers.items()}
-        return self.dialect.headers(self.key) | own
+        configured = {name.lower(): value for name, value in self.provider.headers.items()}
+        return self.api.headers(self.key) | configured
 
     @property
     def host(self) -> str:
         return self.url.netloc.rpartition("@")[2]
 
     def without_secrets(self, text: str) -> str:
-        """Servers quote the credentials that they refuse."""
+        """Remove the key and password from `text`, because servers quote the credentials that they reject."""
         for secret in filter(None, (self.key, unquote(self.url.password or ""))):
-            # A placeholder key such as `x` is also a part of ordinary words.
+            # A placeholder key such as `x` also occurs inside ordinary words, so it must match a whole word.
             pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
             text = re.sub(pattern, "[key]", text)
         return text
 
 
 def check_model(name: str, settings: Settings) -> None:
-    """Raise `UserError` unless `name` and the environment add up to a request. Sends nothing."""
+    """Raise `UserError` unless the model has a valid provider, URL and key. Nothing is sent."""
     find_endpoint(name, settings)
 
 
@@ -60,36 +59,34 @@ def find_endpoint(model: str, settings: Settings, *, needs_key: bool = True) -> 
     known = [*(PRESETS | settings.providers)]
     if not (prefix and name and name.isprintable()):
         example = f"{prefix}/NAME" if prefix in known else f"openai-chat/{name or prefix or 'NAME'}"
-        raise UserError(
-            f"The model {model!r} is not of the form PROVIDER/NAME.", hint=f"Try --model {example}."
-        )
+        hint = f"Try --model {example}."
+        raise UserError(f"The model {model!r} is not of the form PROVIDER/NAME.", hint=hint)
     if prefix not in known:
         raise UserError(
             f"There is no provider {prefix!r}.",
             hint=f"Use one of: {', '.join(known)}. Or describe it under [providers.{prefix}] in config.toml.",
         )
     spec = settings.providers.get(prefix)
-    provider = _described(prefix, spec) if spec else PRESETS[prefix]
-    dialect = _DIALECTS[provider.protocol](provider)
+    provider = _provider_from_config(prefix, spec) if spec else PRESETS[prefix]
+    api = _PROTOCOLS[provider.protocol](provider)
     override = os.environ.get(provider.url_env, "").strip()
     in_config = not override and spec and spec.base_url
     url_setting = f"providers.{prefix}.base_url" if in_config else provider.url_env
-    url = _url(override or provider.base_url, dialect.path, url_setting)
-    # The provider's own server needs its key. Another that the user points a preset at may not.
-    at_home = prefix in PRESETS and url.hostname == urlsplit(PRESETS[prefix].base_url).hostname
-    key = _key(provider.key_env)
-    if needs_key and provider.key_env and not key and (at_home or (spec and spec.key_env)):
-        otherwise = f", or set {url_setting} to a server that needs none" if at_home else ""
+    url = _endpoint_url(override or provider.base_url, api.url_path, url_setting)
+    # The provider's own server needs a key, but another server that the user points the preset at may not.
+    is_default_host = prefix in PRESETS and url.hostname == urlsplit(PRESETS[prefix].base_url).hostname
+    key = _read_key(provider.key_env)
+    if needs_key and provider.key_env and not key and (is_default_host or (spec and spec.key_env)):
+        otherwise = f", or set {url_setting} to a server that needs none" if is_default_host else ""
         raise UserError(f"{provider.key_env} is not set.", hint=f"Set it to your key{otherwise}.")
     key_setting = provider.key_env or f"providers.{prefix}.key_env"
-    return Endpoint(provider, dialect, name, url, key, url_setting, key_setting)
+    return Endpoint(provider, api, name, url, key, url_setting, key_setting)
 
 
-def _described(prefix: str, spec: ProviderSpec) -> Provider:
+def _provider_from_config(prefix: str, spec: ProviderSpec) -> Provider:
     if prefix not in PRESETS and not spec.base_url:
-        raise UserError(
-            f"The provider {prefix!r} has no base_url.", hint=f"Set it under [providers.{prefix}]."
-        )
+        hint = f"Set it under [providers.{prefix}]."
+        raise UserError(f"The provider {prefix!r} has no base_url.", hint=hint)
     for name, value in spec.headers.items():
         if not re.fullmatch(r"[\w-]+:([!-~]([ -~]*[!-~])?)?", f"{name}:{value}", re.ASCII):
             raise UserError(
@@ -106,7 +103,7 @@ def _described(prefix: str, spec: ProviderSpec) -> Provider:
     return replace(PRESETS.get(prefix, Provider("chat", "")), **given)
 
 
-def _url(base: str, path: str, setting: str) -> SplitResult:
+def _endpoint_url(base: str, path: str, setting: str) -> SplitResult:
     try:
         url = urlsplit(base)
         usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
@@ -118,15 +115,14 @@ def _url(base: str, path: str, setting: str) -> SplitResult:
             f"{setting} is not an http:// or https:// URL.",
             hint="Set it to the server's base URL, such as http://localhost:8080/v1.",
         )
-    # People give a base with none, some or all of the endpoint's own path.
+    # A user's base URL may already end in part or all of the endpoint's path.
     root = url.path.rstrip("/").removesuffix(path).removesuffix(path.rpartition("/")[0])
     return url._replace(path=root + path)
 
 
-def _key(variable: str) -> str:
+def _read_key(variable: str) -> str:
     key = os.environ.get(variable, "").strip()
     if not (key.isascii() and key.isprintable()):
-        raise UserError(
-            f"{variable} holds a line break or another character that no key has.", hint="Copy the key again."
-        )
+        hint = "Copy the key again."
+        raise UserError(f"{variable} holds a line break or another character that no key has.", hint=hint)
     return key

@@ -1,4 +1,4 @@
-"""The model that stands for every provider's: it encodes a request, and sends it until it is answered."""
+"""This `Model` serves every provider. It encodes a request, sends it, and retries when that can help."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,35 +7,35 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from lanes.models.faults import Cause, Fault
+from lanes.models.adapter import ModelAdapter
+from lanes.models.errors import Cause, ProviderError
 from lanes.models.interface import Failure, Model, Request, Response
-from lanes.models.providers import Endpoint
+from lanes.models.providers import Endpoint, find_endpoint
 from lanes.models.retries import RetryPolicy
-from lanes.models.route import Route
-from lanes.models.traffic import Errand, Traffic
+from lanes.models.scheduler import RequestScheduler, RetryState
 from oplog import Reply, Settings, Usage, UserError
 
 if TYPE_CHECKING:
     from lanes.models.transport import Transport
 
-FAULT_CHARACTERS_MAX = 300
+ERROR_CHARACTERS_MAX = 300
 
-_DETAILS: dict[Cause, str] = {
-    "unavailable": "{host} is unavailable ({fault}). Check {url} and the server, then try again.",
-    "unauthorized": "{host} refused access ({fault}). Check {key}.",
-    "quota": "The quota at {host} is used up ({fault}). Add credit or raise the limit, then continue.",
-    "overflow": "The conversation does not fit {name} ({fault}). Divide the task, or use a larger window.",
-    "rejected": "The request to {host} failed ({fault}). Check the model's name, {name}, and {url}.",
+_FAILURE_MESSAGES: dict[Cause, str] = {
+    "unavailable": "{host} is unavailable ({error}). Check {url} and the server, then try again.",
+    "unauthorized": "{host} refused access ({error}). Check {key}.",
+    "quota": "The quota at {host} is used up ({error}). Add credit or raise the limit, then continue.",
+    "overflow": "The conversation does not fit {name} ({error}). Divide the task, or use a larger window.",
+    "rejected": "The request to {host} failed ({error}). Check the model's name, {name}, and {url}.",
 }
 
 
 @asynccontextmanager
-async def open_models(settings: Settings, patience: RetryPolicy | None = None) -> AsyncIterator[Model]:
-    """One model that serves any `PROVIDER/NAME`. It costs nothing until its first request."""
-    patience = patience or RetryPolicy()
+async def open_models(settings: Settings, policy: RetryPolicy | None = None) -> AsyncIterator[Model]:
+    """Yield a `Model` that serves any `PROVIDER/NAME`. It does no work until its first request."""
+    policy = policy or RetryPolicy()
     if timeout_s := settings.request.timeout_s:
-        patience = replace(patience, stall_s=timeout_s, attempt_s=max(patience.attempt_s, timeout_s))
-    models = _RemoteModels(settings, patience)
+        policy = replace(policy, stall_s=timeout_s, attempt_s=max(policy.attempt_s, timeout_s))
+    models = _RemoteModels(settings, policy)
     try:
         yield models
     finally:
@@ -43,40 +43,44 @@ async def open_models(settings: Settings, patience: RetryPolicy | None = None) -
 
 
 def body_of(request: Request, settings: Settings) -> bytes:
-    """What would be sent, before any adapting to a server's refusals. Needs no key."""
-    return Route(request.model, settings, RetryPolicy(), needs_key=False).letter(request).body
+    """Return the body that would be sent, without any workarounds for a server's rejections. No key is needed."""
+    endpoint = find_endpoint(request.model, settings, needs_key=False)
+    return ModelAdapter(request.model, endpoint, settings).prepare(request).body
 
 
 class _RemoteModels:
-    def __init__(self, settings: Settings, patience: RetryPolicy) -> None:
+    def __init__(self, settings: Settings, policy: RetryPolicy) -> None:
         self._settings = settings
-        self._patience = patience
-        self._routes: dict[str, Route] = {}
-        self._latest: dict[str, tuple[Route, Request]] = {}
-        self._traffic: dict[tuple[str, str], Traffic] = {}
+        self._policy = policy
+        self._adapters: dict[str, ModelAdapter] = {}
+        self._last_requests: dict[str, Request] = {}
+        self._schedulers: dict[tuple[str, str], RequestScheduler] = {}
         self._transport: Transport | None = None
 
     async def reply(self, request: Request) -> Response | Failure:
-        try:
-            route = self._route(request.model)
-        except UserError as error:
-            return Failure("rejected", f"{error.message} {error.hint}")
-        self._latest[request.lane] = route, request
-        traffic = self._traffic_to(route.endpoint)
-        errand = traffic.errand()
+        if request.model not in self._adapters:
+            try:
+                endpoint = find_endpoint(request.model, self._settings)
+            except UserError as error:
+                return Failure("rejected", f"{error.message} {error.hint}")
+            self._adapters[request.model] = ModelAdapter(request.model, endpoint, self._settings)
+        adapter = self._adapters[request.model]
+        self._last_requests[request.lane] = request
+        scheduler = self._scheduler_for(adapter.endpoint)
+        state = scheduler.new_request()
         while True:
-            outcome, usage = await self._attempt(request, route, traffic, errand)
-            if not isinstance(outcome, Fault):
+            outcome, usage = await self._attempt(request, adapter, scheduler, state)
+            if not isinstance(outcome, ProviderError):
                 return Response(outcome, usage, request.output_max)
-            if errand.wait_s is None:
-                return _failure(route.endpoint, outcome, usage)
+            if state.wait_s is None:
+                return _failure(adapter.endpoint, outcome, usage)
             if request.on_retry is not None:
-                await request.on_retry(_one_line(route.endpoint, outcome), errand.wait_s, usage)
-            await trio.sleep(errand.wait_s)
+                await request.on_retry(_one_line(adapter.endpoint, outcome), state.wait_s, usage)
+            await trio.sleep(state.wait_s)
 
     async def release(self, lane: str) -> None:
-        if latest := self._latest.pop(lane, None):
-            latest[0].forget(latest[1])
+        if request := self._last_requests.pop(lane, None):
+            self._adapters[request.model].forget(request)
         if self._transport:
             await self._transport.release(lane)
 
@@ -85,64 +89,56 @@ class _RemoteModels:
             await self._transport.aclose()
 
     async def _attempt(
-        self, request: Request, route: Route, traffic: Traffic, errand: Errand
-    ) -> tuple[Reply | Fault, Usage]:
-        letter = None
+        self, request: Request, adapter: ModelAdapter, scheduler: RequestScheduler, state: RetryState
+    ) -> tuple[Reply | ProviderError, Usage]:
+        prepared = None
+        warming = adapter.cache_warmer.attempt(request, self._policy.warming_wait_s)
         try:
-            # In this order, so that a lane that waits for its sibling takes up no room at the server.
-            async with route.warming.attempt(request) as progress, traffic.attempt(errand):
-                letter = route.letter(request)
-                progress.sent()
-                reply = await self._opened().exchange(
-                    request.lane,
-                    route.endpoint,
-                    letter,
-                    on_accepted=traffic.accepted,
-                    on_begun=progress.begun,
+            # Warming comes first, so that a lane that waits for its sibling does not hold one of the scheduler's slots.
+            async with warming as progress, scheduler.attempt(state):
+                prepared = adapter.prepare(request)
+                progress.mark_sent()
+                reply = await self._get_transport().send(
+                    request.lane, adapter.endpoint, prepared, scheduler.record_accepted, progress.mark_started
                 )
-                route.check_fit(request, letter.assembly)
-        except Fault as fault:
-            if letter is None:
-                return fault, Usage()
-            if fault.cause == "rejected" and route.adapt(request, letter, fault.text):
-                errand.wait_s = 0
-            return fault, route.usage(request, letter.assembly, whole=False)
-        return reply, route.usage(request, letter.assembly, whole=True)
+                adapter.check_overflow(request, prepared.parser)
+        except ProviderError as error:
+            if prepared is None:
+                return error, Usage()
+            if error.cause == "rejected" and adapter.work_around(request, prepared, error.text):
+                state.wait_s = 0
+            return error, adapter.usage(request, prepared.parser, complete=False)
+        return reply, adapter.usage(request, prepared.parser, complete=True)
 
-    def _route(self, model: str) -> Route:
-        if model not in self._routes:
-            self._routes[model] = Route(model, self._settings, self._patience)
-        return self._routes[model]
-
-    def _traffic_to(self, endpoint: Endpoint) -> Traffic:
-        """Limits belong to an account, whichever model or protocol it is used for."""
+    def _scheduler_for(self, endpoint: Endpoint) -> RequestScheduler:
+        """Rate limits apply to an account, so all models and protocols with one host and key share a scheduler."""
         account = endpoint.host, endpoint.key
-        if account not in self._traffic:
-            self._traffic[account] = Traffic(self._patience, has_key=bool(endpoint.key))
-        return self._traffic[account]
+        if account not in self._schedulers:
+            self._schedulers[account] = RequestScheduler(self._policy, has_key=bool(endpoint.key))
+        return self._schedulers[account]
 
-    def _opened(self) -> "Transport":
+    def _get_transport(self) -> "Transport":
         if self._transport is None:
-            # httpx is slow to import, and a job of `run` lanes never needs it.
+            # Importing httpx takes about 100 ms, which a job that only runs commands never has to spend.
             from lanes.models.transport import Transport
 
-            self._transport = Transport(self._patience)
+            self._transport = Transport(self._policy)
         return self._transport
 
 
-def _failure(endpoint: Endpoint, fault: Fault, usage: Usage) -> Failure:
-    detail = _DETAILS[fault.cause].format(
-        fault=_one_line(endpoint, fault),
+def _failure(endpoint: Endpoint, error: ProviderError, usage: Usage) -> Failure:
+    detail = _FAILURE_MESSAGES[error.cause].format(
+        error=_one_line(endpoint, error),
         host=endpoint.host,
-        name=endpoint.name,
+        name=endpoint.model_name,
         url=endpoint.url_setting,
         key=endpoint.key_setting,
     )
-    return Failure(fault.cause, detail, usage)
+    return Failure(error.cause, detail, usage)
 
 
-def _one_line(endpoint: Endpoint, fault: Fault) -> str:
-    # Secrets go first: half of a key would no longer be recognised.
-    text = " ".join(endpoint.without_secrets(fault.text).split()).rstrip(".")
-    shown = "".join(filter(str.isprintable, text[:FAULT_CHARACTERS_MAX]))
-    return shown + "…" * (len(text) > FAULT_CHARACTERS_MAX)
+def _one_line(endpoint: Endpoint, error: ProviderError) -> str:
+    # Secrets are removed before the text is shortened, because half of a key would not be recognised.
+    text = " ".join(endpoint.without_secrets(error.text).split()).rstrip(".")
+    shown = "".join(filter(str.isprintable, text[:ERROR_CHARACTERS_MAX]))
+    return f"{shown}…" if len(text) > ERROR_CHARACTERS_MAX else shown

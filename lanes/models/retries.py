@@ -1,14 +1,15 @@
-"""How long to wait for a server, and when to give up on it."""
+"""The retry policy says how long to wait for a server, and when to give up on it."""
 
 import random
 import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 
-from lanes.models.faults import Fault
+from lanes.models.errors import ProviderError
 
-_WAIT_IN_WORDS = re.compile(
+_WAIT_IN_MESSAGE = re.compile(
     r"(?:try again|retry) (?:in|after) (?:(\d+)m(?!s))?(\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE
 )
 
@@ -17,37 +18,35 @@ _WAIT_IN_WORDS = re.compile(
 class RetryPolicy:
     attempts_max: int = 8
     first_contact_attempts_max: int = 3
-    """A server that was never reached is more likely mistyped than busy."""
+    """A server that was never reached gets fewer attempts: a mistyped URL is more likely than a busy server."""
     first_wait_s: float = 0.5
     backoff_s_max: float = 30
     retry_after_s_max: float = 600
     refusal_memory_s: float = 60
-    """How long a refused key or a spent quota answers for requests that were never sent."""
-    head_start_s: float = 15
-    """The longest that lanes wait for a sibling to warm the cache."""
+    """After a rejected key or an exhausted quota, new requests fail for this long without being sent."""
+    warming_wait_s: float = 15
+    """Lanes wait at most this long for a sibling to warm the prompt cache."""
     connect_s: float = 15
     stall_s: float = 600
-    """Between bytes. A local server is silent while it queues a request and reads its prompt."""
+    """A stream may be silent this long. A local server sends nothing while it queues a request and reads the prompt."""
     attempt_s: float = 3600
-    """For a whole reply, since keep-alives can hide a stall for ever."""
+    """A whole reply may take this long. Without this limit, keep-alives could hide a stall for ever."""
 
-    def wait_s(self, faults: int, asked_s: float = 0) -> float:
-        """The pause after so many faults in a row."""
-        backoff_s = min(self.first_wait_s * 2.0 ** min(faults - 1, 32), self.backoff_s_max)
-        # The jitter goes on top: lanes that were refused together must not return together.
+    def wait_s(self, failures: int, asked_s: float = 0) -> float:
+        """Return the wait after `failures` failures in a row. It is at least `asked_s`, which the server asked for."""
+        backoff_s = min(self.first_wait_s * 2.0 ** min(failures - 1, 32), self.backoff_s_max)
+        # Jitter is added even to `asked_s`, so that lanes that failed together do not all retry together.
         return max(asked_s, backoff_s / 2) + random.uniform(0, backoff_s / 2)
 
 
-def wait_asked_s(fault: Fault) -> float:
-    from email.utils import parsedate_to_datetime
-
+def retry_after_s(error: ProviderError) -> float:
     with suppress(KeyError, ValueError):
-        return max(0, float(fault.headers["retry-after-ms"]) / 1000)
+        return max(0, float(error.headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):
-        return max(0, float(fault.headers["retry-after"]))
+        return max(0, float(error.headers["retry-after"]))
     with suppress(KeyError, ValueError):
-        return max(0, parsedate_to_datetime(fault.headers["retry-after"]).timestamp() - time.time())
-    # An error inside a stream has no headers.
-    if words := _WAIT_IN_WORDS.search(fault.text):
-        return 60 * int(words[1] or 0) + float(words[2]) / (1000 if words[3] == "ms" else 1)
+        return max(0, parsedate_to_datetime(error.headers["retry-after"]).timestamp() - time.time())
+    # An error inside a stream has no headers, but its message may say how long to wait.
+    if match := _WAIT_IN_MESSAGE.search(error.text):
+        return 60 * int(match[1] or 0) + float(match[2]) / (1000 if match[3] == "ms" else 1)
     return 0

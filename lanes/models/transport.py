@@ -1,4 +1,4 @@
-"""One attempt at one request: a POST that is answered with server-sent events."""
+"""The transport makes one attempt at a request: a POST that is answered with server-sent events."""
 
 import ssl
 from collections.abc import Awaitable, Callable
@@ -10,132 +10,125 @@ import httpx
 import trio
 from httpx_sse import EventSource
 
-from lanes.models.assembly import Assembly
-from lanes.models.faults import Fault, Unreachable, classify
+from lanes.models.adapter import PreparedRequest
+from lanes.models.errors import ProviderError, Unreachable, classify
 from lanes.models.providers import Endpoint
 from lanes.models.retries import RetryPolicy
-from lanes.models.route import Letter
+from lanes.models.stream_parser import StreamParser
 from oplog import Reply
 
 ERROR_BYTES_MAX = 64 << 10
 DRAIN_S = 0.25
 _HEADERS = {"content-type": "application/json", "accept": "text/event-stream", "user-agent": "pi-lanes"}
+_Client = httpx.AsyncClient | httpx.AsyncHTTPTransport
 
 
 class Transport:
-    """A connection for each running lane: the cost of httpx's pool is quadratic in its connections."""
+    """Each running lane has its own connection, because the cost of httpx's pool is quadratic in its size."""
 
-    def __init__(self, patience: RetryPolicy) -> None:
-        self._patience = patience
-        self._lines: dict[str, dict[tuple[str, bool], httpx.AsyncClient | httpx.AsyncHTTPTransport]] = {}
-        self._addresses: dict[int, tuple[httpx.URL, httpx.Headers]] = {}
-        self._timeouts = {
-            "timeout": httpx.Timeout(patience.stall_s, connect=patience.connect_s, pool=None).as_dict()
-        }
+    def __init__(self, policy: RetryPolicy) -> None:
+        self._policy = policy
+        self._clients: dict[str, dict[tuple[str, bool], _Client]] = {}
+        self._urls_and_headers: dict[int, tuple[httpx.URL, httpx.Headers]] = {}
+        self._timeouts = httpx.Timeout(policy.stall_s, connect=policy.connect_s, pool=None).as_dict()
         self._has_proxies = bool(getproxies().keys() & {"http", "https", "all"})
 
-    async def exchange(
+    async def send(
         self,
         lane: str,
         endpoint: Endpoint,
-        letter: Letter,
-        *,
+        prepared: PreparedRequest,
         on_accepted: Callable[[], None],
-        on_begun: Callable[[], None],
+        on_started: Callable[[], None],
     ) -> Reply:
-        """Raises `Fault`."""
+        """Send the request and return the reply, or raise `ProviderError`."""
         try:
-            with trio.move_on_after(self._patience.attempt_s):
-                url, headers = self._address(endpoint)
-                request = httpx.Request(
-                    "POST", url, content=letter.body, headers=headers, extensions=self._timeouts
-                )
-                async with aclosing(await self._send(lane, request)) as got:
-                    if got.is_success and "text/event-stream" in got.headers.get("content-type", ""):
+            with trio.move_on_after(self._policy.attempt_s):
+                async with aclosing(await self._post(lane, endpoint, prepared.body)) as response:
+                    content_type = response.headers.get("content-type", "")
+                    if response.is_success and "text/event-stream" in content_type:
                         on_accepted()
-                        return await _assemble(got, letter.assembly, on_begun)
-                    raise await _refusal(got)
+                        return await _read_reply(response, prepared.parser, on_started)
+                    raise await _read_error(response)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise Unreachable("unavailable", f"could not connect: {_reason(error)}") from error
+            raise Unreachable("unavailable", f"could not connect: {_root_cause(error)}") from error
         except httpx.TimeoutException as error:
-            raise Fault("unavailable", f"nothing came for {self._patience.stall_s:g} s") from error
+            raise ProviderError("unavailable", f"nothing came for {self._policy.stall_s:g} s") from error
         except (httpx.RequestError, ssl.SSLError) as error:
-            raise Fault("unavailable", f"the connection broke: {_reason(error)}") from error
+            raise ProviderError("unavailable", f"the connection broke: {_root_cause(error)}") from error
         except httpx.InvalidURL as error:
-            raise Fault("rejected", f"the URL is not valid: {error}") from error
-        raise Fault("unavailable", f"the reply took more than {self._patience.attempt_s:g} s")
+            raise ProviderError("rejected", f"the URL is not valid: {error}") from error
+        raise ProviderError("unavailable", f"the reply took more than {self._policy.attempt_s:g} s")
 
     async def release(self, lane: str) -> None:
-        for line in self._lines.pop(lane, {}).values():
-            # A lane that is being cancelled must still give back its socket.
+        for client in self._clients.pop(lane, {}).values():
+            # A lane that is being cancelled must still close its socket.
             with trio.CancelScope(shield=True):
-                await line.aclose()
+                await client.aclose()
 
     async def aclose(self) -> None:
-        for lane in list(self._lines):
+        for lane in list(self._clients):
             await self.release(lane)
 
-    def _address(self, endpoint: Endpoint) -> tuple[httpx.URL, httpx.Headers]:
-        if id(endpoint) not in self._addresses:
-            self._addresses[id(endpoint)] = (
-                httpx.URL(endpoint.url.geturl()),
-                httpx.Headers(_HEADERS | endpoint.headers),
-            )
-        return self._addresses[id(endpoint)]
+    def _post(self, lane: str, endpoint: Endpoint, body: bytes) -> Awaitable[httpx.Response]:
+        if id(endpoint) not in self._urls_and_headers:
+            url, headers = httpx.URL(endpoint.url.geturl()), httpx.Headers(_HEADERS | endpoint.headers)
+            self._urls_and_headers[id(endpoint)] = url, headers
+        url, headers = self._urls_and_headers[id(endpoint)]
+        extensions = {"timeout": self._timeouts}
+        request = httpx.Request("POST", url, content=body, headers=headers, extensions=extensions)
+        client = self._client_for(lane, request.url)
+        if isinstance(client, httpx.AsyncClient):
+            return client.send(request, stream=True)
+        return client.handle_async_request(request)
 
-    def _send(self, lane: str, request: httpx.Request) -> Awaitable[httpx.Response]:
-        line = self._line(lane, request.url)
-        return (
-            line.send(request, stream=True)
-            if isinstance(line, httpx.AsyncClient)
-            else line.handle_async_request(request)
-        )
-
-    def _line(self, lane: str, url: httpx.URL) -> httpx.AsyncClient | httpx.AsyncHTTPTransport:
-        """A client's cookies, redirects and hooks cost a third of a request. Only a proxy or a password needs one."""
+    def _client_for(self, lane: str, url: httpx.URL) -> _Client:
+        """Only a proxy or password needs `AsyncClient`. Its cookies, redirects and hooks are a third of a request's cost."""
         key = url.scheme, bool(url.userinfo)
-        lines = self._lines.setdefault(lane, {})
-        if key not in lines:
+        clients = self._clients.setdefault(lane, {})
+        if key not in clients:
             kind = httpx.AsyncClient if self._has_proxies or url.userinfo else httpx.AsyncHTTPTransport
             try:
-                lines[key] = kind(verify=self._trusted if url.scheme == "https" else self._trusting_nobody)
+                context = self._tls_context if url.scheme == "https" else self._empty_context
+                clients[key] = kind(verify=context)
             except OSError as error:
-                raise Fault("rejected", f"SSL_CERT_FILE or SSL_CERT_DIR is unusable: {error}") from error
+                message = f"SSL_CERT_FILE or SSL_CERT_DIR is unusable: {error}"
+                raise ProviderError("rejected", message) from error
             except (ImportError, ValueError, httpx.InvalidURL) as error:
-                raise Fault("rejected", "HTTP_PROXY, HTTPS_PROXY or ALL_PROXY is unusable") from error
-        return lines[key]
+                raise ProviderError("rejected", "HTTP_PROXY, HTTPS_PROXY or ALL_PROXY is unusable") from error
+        return clients[key]
 
     @cached_property
-    def _trusted(self) -> ssl.SSLContext:
+    def _tls_context(self) -> ssl.SSLContext:
         return httpx.create_ssl_context()
 
     @cached_property
-    def _trusting_nobody(self) -> ssl.SSLContext:
-        """Given no context, httpx loads every root certificate, even for plain HTTP."""
+    def _empty_context(self) -> ssl.SSLContext:
+        """Plain HTTP gets an empty context, because without one httpx would load every root certificate."""
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-async def _assemble(stream: httpx.Response, assembly: Assembly, on_begun: Callable[[], None]) -> Reply:
+async def _read_reply(stream: httpx.Response, parser: StreamParser, on_started: Callable[[], None]) -> Reply:
     async with aclosing(EventSource(stream).aiter_sse()) as events:
         async for event in events:
             if event.event == "error":
                 raise classify(event.data)
-            had_begun = assembly.begun
-            reply = assembly.feed(event.data) if event.data else None
-            if assembly.begun and not had_begun:
-                on_begun()
+            had_started = parser.started
+            reply = parser.feed(event.data) if event.data else None
+            if parser.started and not had_started:
+                on_started()
             if reply:
-                # Only a body read to its end leaves the connection fit for the next turn.
+                # The connection can be reused for the next turn only if the body is read to its end.
                 with trio.move_on_after(DRAIN_S), suppress(httpx.RequestError):
                     async for _ in events:
                         pass
                 return reply
-    return assembly.close()
+    return parser.close()
 
 
-async def _refusal(response: httpx.Response) -> Fault:
+async def _read_error(response: httpx.Response) -> ProviderError:
     content = b""
-    # The status says enough where the body breaks off.
+    # If the body is cut off, the status code is enough to classify the error.
     with suppress(httpx.RequestError):
         async for chunk in response.aiter_bytes():
             content += chunk
@@ -146,14 +139,15 @@ async def _refusal(response: httpx.Response) -> Fault:
         return classify(body, response.status_code, response.headers)
     if '"error"' in body:
         return classify(body, headers=response.headers)
-    return Fault("rejected", f"the answer was {response.headers.get('content-type', 'empty')}, not a stream")
+    content_type = response.headers.get("content-type", "empty")
+    return ProviderError("rejected", f"the answer was {content_type}, not a stream")
 
 
-def _reason(error: BaseException) -> str:
-    """The system's own words, which httpx and trio each wrap in vaguer ones."""
+def _root_cause(error: BaseException) -> str:
+    """Return the operating system's error message, which httpx and trio each wrap in a vaguer one."""
     if isinstance(error, BaseExceptionGroup):
-        return _reason(error.exceptions[0])
+        return _root_cause(error.exceptions[0])
     inner = error.__cause__ or error.__context__
     if inner and not isinstance(inner, trio.Cancelled | trio.TooSlowError):
-        return _reason(inner)
+        return _root_cause(inner)
     return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,4 +1,4 @@
-"""A loopback HTTP server that answers from a script."""
+"""The tests use this loopback HTTP server, which answers from a script."""
 
 import json
 from collections import deque
@@ -18,18 +18,18 @@ MODELS = {"chat": MODEL, "messages": CLAUDE, "responses": GPT}
 DEFAULTS = Settings()
 PREAMBLE = Preamble(system="Be brief.", tools=(ToolSpec(name="read", description="Read", parameters={}),))
 HELLO = History().then(Prompt(text="Hello"))
-HASTY = RetryPolicy(attempts_max=3, first_wait_s=0.001)
+FAST_RETRIES = RetryPolicy(attempts_max=3, first_wait_s=0.001)
 DONE = b"data: [DONE]\n\n"
 
 
 @dataclass
 class Answer:
     pieces: list
-    """Bytes, or an async function to await before going on."""
+    """Each piece is bytes to send, or an async function to await before the next piece."""
     status: int = 200
     headers: dict[str, str] = field(default_factory=lambda: {"content-type": "text/event-stream"})
     then: str = "end"
-    """Or `drop` the connection, `hang`, or `ping` for ever."""
+    """After the pieces, the server will `end` the response, `drop` the connection, `hang`, or `ping` for ever."""
 
 
 def event(chunk):
@@ -40,11 +40,11 @@ def delta(finish=None, **fields):
     return event({"choices": [{"delta": fields, "finish_reason": finish}]})
 
 
-def says(text="Hi"):
+def chat_reply(text="Hi"):
     return Answer([delta(content=text), delta("stop"), DONE])
 
 
-def refuses(status, body="", headers=None):
+def http_error(status, body="", headers=None):
     return Answer([(body if isinstance(body, str) else json.dumps(body)).encode()], status, headers or {})
 
 
@@ -72,8 +72,8 @@ def responses_end(status="completed", **response):
     return event({"type": f"response.{status}", "response": response})
 
 
-def speaks(protocol, *pieces):
-    """A reply of text, in any protocol."""
+def text_reply(protocol, *pieces):
+    """Return an answer that streams the pieces of text in the given protocol."""
     if protocol == "messages":
         deltas = ({"type": "text_delta", "text": piece} for piece in pieces)
         return Answer([messages_start(), block(0, {"type": "text", "text": ""}, *deltas), messages_end()])
@@ -88,12 +88,12 @@ def request(history=HELLO, *, lane="lane", model=MODEL, preamble=PREAMBLE, **opt
     return Request(lane, model, preamble, history, **options)
 
 
-async def ask(patience=HASTY, settings=DEFAULTS, **options):
-    async with open_models(settings, patience) as models:
+async def ask(policy=FAST_RETRIES, settings=DEFAULTS, **options):
+    async with open_models(settings, policy) as models:
         return await models.reply(request(**options))
 
 
-async def together(models, requests):
+async def ask_all(models, requests):
     outcomes = [None] * len(requests)
 
     async def reply(index):
@@ -105,19 +105,19 @@ async def together(models, requests):
     return outcomes
 
 
-class Retries(list):
-    """An `on_retry` that keeps what it is told."""
+class RetryLog(list):
+    """This `on_retry` callback records its calls."""
 
-    async def __call__(self, fault, wait_s, usage):
-        self.append(SimpleNamespace(fault=fault, wait_s=wait_s, usage=usage))
+    async def __call__(self, error, wait_s, usage):
+        self.append(SimpleNamespace(error=error, wait_s=wait_s, usage=usage))
 
 
 class Server:
-    """Its last answer is repeated. One that is an async function is given the request, and returns the answer."""
+    """The server repeats its last scripted answer. An answer may be an async function of the request body."""
 
     def __init__(self):
         self.host = ""
-        self.answers = deque([says()])
+        self.answers = deque([chat_reply()])
         self.heads, self.bodies = [], []
         self.opened = 0
         self.closed = trio.Semaphore(0)
@@ -159,10 +159,9 @@ class Server:
         answer = self.answers.popleft() if len(self.answers) > 1 else self.answers[0]
         if callable(answer):
             answer = await answer(self.sent())
-        unsent = connection.send(
-            h11.Response(status_code=answer.status, headers=list(answer.headers.items()))
-        )
-        # Each piece is an HTTP chunk, which the client hands on by itself however TCP groups them.
+        head = h11.Response(status_code=answer.status, headers=list(answer.headers.items()))
+        unsent = connection.send(head)
+        # Each piece is an HTTP chunk, so the client sees it separately however TCP groups the bytes.
         for piece in filter(None, answer.pieces):
             if callable(piece):
                 await stream.send_all(unsent)

@@ -23,7 +23,7 @@ def piece(name=None, arguments=None, **fields):
 
 
 A1, A2, B = '{"a":', "1}", '{"b":2}'
-DIALECTS = {
+CALL_STREAMS = {
     "interleaved": [
         piece("read", A1, index=0, id="x"),
         piece("read", B, index=1, id="y"),
@@ -34,19 +34,19 @@ DIALECTS = {
     "one index, no IDs": [piece("read", A1 + A2, index=0), piece("read", B, index=0)],
     "one ID": [piece("read", A1 + A2, index=0, id="x"), piece("read", B, index=1, id="x")],
     "all repeated": [piece("read", A1, id="x"), piece("read", A2, id="x"), piece("read", B, id="y")],
-    "an ID a piece": [piece("read", A1, id="x"), piece("", A2, id="z"), piece("read", B, id="y")],
+    "a new ID in each piece": [piece("read", A1, id="x"), piece("", A2, id="z"), piece("read", B, id="y")],
 }
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-async def test_calls_are_assembled_however_they_are_streamed(server, dialect):
-    server.script(Answer([*DIALECTS[dialect], delta("stop"), DONE]))
+@pytest.mark.parametrize("style", CALL_STREAMS)
+async def test_calls_are_assembled_however_they_are_streamed(server, style):
+    server.script(Answer([*CALL_STREAMS[style], delta("stop"), DONE]))
     calls = (await ask()).reply.calls
     assert [(call.name, call.arguments) for call in calls] == [("read", A1 + A2), ("read", B)]
     assert len({call.id for call in calls} - {""}) == 2
 
 
-async def test_invented_ids_repeat_between_runs_but_not_between_turns(server):
+async def test_generated_call_ids_repeat_between_runs_but_not_between_turns(server):
     server.script(Answer([piece("read"), delta("tool_calls"), DONE]))
     first, again = (await ask()).reply, (await ask()).reply
     later = (await ask(history=HELLO.then(first))).reply
@@ -69,7 +69,7 @@ async def test_a_reply_that_is_cut_off_has_no_calls(server, ending, stop):
     assert (reply.stop, reply.calls) == (stop, ())
 
 
-async def test_text_survives_any_cut_and_is_shown_as_it_comes(server):
+async def test_text_split_at_any_byte_is_intact_and_is_shown_as_it_arrives(server):
     text = "é\u2028😀\x85"
     data = (delta(content=text) + b": ping\n\n" + delta("stop", content="!") + DONE).replace(b"\n", b"\r\n")
     server.script(Answer([bytes([byte]) for byte in data]))
@@ -105,7 +105,7 @@ async def test_reasoning_goes_back_intact_and_only_to_its_model(server, reasonin
         ]
 
 
-async def test_invalid_arguments_reach_the_tool_but_do_not_poison_later_requests(server):
+async def test_invalid_arguments_reach_the_tool_but_do_not_break_later_requests(server):
     server.script(Answer([piece("read", A1, id="x"), delta("tool_calls"), DONE]))
     reply = (await ask()).reply
     assert reply.calls == (ToolCall(id="x", name="read", arguments=A1),)
@@ -140,15 +140,13 @@ async def test_signed_blocks_stay_apart_though_they_share_an_index(server):
     ]
 
 
-async def test_a_finish_and_a_clean_end_need_no_terminal_marker(server):
+async def test_a_stream_with_a_finish_reason_needs_no_done_marker(server):
     server.script(Answer([piece("read", B, id="x"), delta("tool_calls")]))
-    assert ((await ask()).reply.calls, len(server.bodies)) == (
-        (ToolCall(id="x", name="read", arguments=B),),
-        1,
-    )
+    calls = (await ask()).reply.calls
+    assert (calls, len(server.bodies)) == ((ToolCall(id="x", name="read", arguments=B),), 1)
 
 
-async def test_servers_that_insist_on_reasoning_get_a_stand_in_where_there_is_none(server):
+async def test_servers_that_require_reasoning_get_a_placeholder_where_there_is_none(server):
     calls = tuple(ToolCall(id=name, name="read", arguments=B) for name in "xy")
     history = HELLO.then(Reply(model=MODEL, reasoning="Private.", calls=calls))
     await ask(model="deepseek/deepseek-v4-pro", history=history)
@@ -160,7 +158,7 @@ async def test_servers_that_insist_on_reasoning_get_a_stand_in_where_there_is_no
     ]
 
 
-async def test_reasoning_that_only_the_total_counts_is_output(server):
+async def test_reasoning_tokens_reported_only_in_the_total_count_as_output(server):
     usage = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 111}
     server.script(Answer([delta("stop", content="Hi"), event({"usage": usage}), DONE]))
     assert (await ask()).usage.output == 102

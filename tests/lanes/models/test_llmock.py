@@ -1,4 +1,4 @@
-"""Against a mock server that others wrote, with its own faults."""
+"""These tests run against llmock, a third-party mock server, and the faults that it injects."""
 
 import json
 
@@ -8,10 +8,10 @@ from llmock.testing import LLMockServer
 
 from lanes.models import RetryPolicy
 from oplog import Settings, ToolResult
-from tests.lanes.models.server import HELLO, MODELS, Retries, ask
+from tests.lanes.models.server import HELLO, MODELS, RetryLog, ask
 
 CALLS = (ToolCall("read", {"path": "a.py"}), ToolCall("read", {"path": "é.py"}))
-PATIENT = RetryPolicy(first_wait_s=0.001)
+FAST_RETRIES = RetryPolicy(first_wait_s=0.001)
 FAULTS = {
     "429": Fail(429, retry_after=0.01),
     "500": Fail(500, retry_after=0),
@@ -58,16 +58,16 @@ async def test_parallel_calls_make_a_round_trip(mock, model):
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_a_fault_is_retried_and_half_a_call_is_never_returned(mock, model, fault):
     mock.add(FAULTS[fault], Reply(tool_calls=CALLS, times=None))
-    retries = Retries()
-    reply = (await ask(PATIENT, model=model, on_retry=retries)).reply
+    retries = RetryLog()
+    reply = (await ask(FAST_RETRIES, model=model, on_retry=retries)).reply
     assert (arguments(reply), len(retries)) == ([call.arguments for call in CALLS], 1)
 
 
 async def test_a_stall_is_retried(mock, model):
     mock.add(StreamFault("stall", stall_seconds=1), Reply("Hi", times=None))
-    retries = Retries()
-    response = await ask(PATIENT, Settings(request={"timeout_s": 0.2}), model=model, on_retry=retries)
-    assert (response.reply.text, retries[0].fault) == ("Hi", "nothing came for 0.2 s")
+    retries = RetryLog()
+    response = await ask(FAST_RETRIES, Settings(request={"timeout_s": 0.2}), model=model, on_retry=retries)
+    assert (response.reply.text, retries[0].error) == ("Hi", "nothing came for 0.2 s")
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ async def test_a_stall_is_retried(mock, model):
         (Fail(400, message="This model's maximum context length is 8192 tokens."), "overflow"),
     ],
 )
-async def test_what_waiting_cannot_mend_is_not_retried(mock, model, fault, cause):
+async def test_a_permanent_error_is_not_retried(mock, model, fault, cause):
     mock.add(fault)
     assert (await ask(model=model)).cause == cause
 

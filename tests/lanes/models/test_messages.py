@@ -10,20 +10,20 @@ from tests.lanes.models.server import (
     block,
     messages_end,
     messages_start,
-    speaks,
+    text_reply,
 )
 
-THOUGHT = {"type": "thinking", "thinking": "", "signature": "sig"}
+THINKING = {"type": "thinking", "thinking": "", "signature": "sig"}
 
 
-def use(index, call_id, *pieces):
+def tool_use_block(index, call_id, *pieces):
     deltas = ({"type": "input_json_delta", "partial_json": piece} for piece in pieces)
     return block(
         index, {"type": "tool_use", "id": call_id, "name": "read", "input": {}, "caller": "me"}, *deltas
     )
 
 
-def unmarked(server):
+def without_cache_marks(server):
     return [
         (
             turn["role"],
@@ -35,10 +35,10 @@ def unmarked(server):
 
 async def test_parallel_calls_go_back_in_place_and_their_results_in_one_message(server):
     blocks = [
-        block(0, THOUGHT),
+        block(0, THINKING),
         block(1, {"type": "text", "text": "\n"}),
-        use(2, "a", '{"n":', f"{10**30}}}"),
-        use(3, "b"),
+        tool_use_block(2, "a", '{"n":', f"{10**30}}}"),
+        tool_use_block(3, "b"),
     ]
     server.script(Answer([messages_start(), *blocks, messages_end("tool_use")]))
     reply = (await ask(model=CLAUDE)).reply
@@ -49,8 +49,11 @@ async def test_parallel_calls_go_back_in_place_and_their_results_in_one_message(
     )
     await ask(model=CLAUDE, history=history.then(Prompt(text="Go on")))
     call = {"type": "tool_use", "name": "read", "caller": "me"}
-    assert unmarked(server)[1:] == [
-        ("assistant", [THOUGHT, call | {"id": "a", "input": {"n": 10**30}}, call | {"id": "b", "input": {}}]),
+    assert without_cache_marks(server)[1:] == [
+        (
+            "assistant",
+            [THINKING, call | {"id": "a", "input": {"n": 10**30}}, call | {"id": "b", "input": {}}],
+        ),
         (
             "user",
             [
@@ -66,22 +69,24 @@ async def test_parallel_calls_go_back_in_place_and_their_results_in_one_message(
     ("reason", "stop"), [("max_tokens", "length"), ("refusal", "refusal"), ("end_turn", "end")]
 )
 async def test_a_reply_with_nothing_to_send_back_leaves_no_empty_message(server, reason, stop):
-    half = [] if stop == "end" else [use(1, "a", '{"path": "ma')]
-    server.script(Answer([messages_start(), block(0, THOUGHT), *half, messages_end(reason, output_tokens=9)]))
+    half = [] if stop == "end" else [tool_use_block(1, "a", '{"path": "ma')]
+    server.script(
+        Answer([messages_start(), block(0, THINKING), *half, messages_end(reason, output_tokens=9)])
+    )
     reply = (await ask(model=CLAUDE)).reply
     assert (reply.stop, reply.calls) == (stop, ())
     await ask(model=CLAUDE, history=HELLO.then(reply).then(Prompt(text="Go on")))
-    assert [role for role, _ in unmarked(server)] == ["user"]
+    assert [role for role, _ in without_cache_marks(server)] == ["user"]
 
 
 @pytest.mark.parametrize("author", [MODEL, CLAUDE], ids=["another model", "another protocol"])
-async def test_foreign_calls_get_ids_that_are_valid_and_never_repeat(server, author):
+async def test_calls_from_another_model_get_ids_that_are_valid_and_never_repeat(server, author):
     call = ToolCall(id="functions.read:0", name="read", arguments="{oops")
     reply = Reply(model=author, reasoning="Private.", calls=(call,), native={"reasoning_field": "reasoning"})
     result = ToolResult(call=call.id, text="ok")
-    server.script(speaks("messages", "Hi"))
+    server.script(text_reply("messages", "Hi"))
     await ask(model=CLAUDE, history=HELLO.then(reply).then(result).then(reply).then(result))
-    blocks = [part for _, parts in unmarked(server)[1:] for part in parts]
+    blocks = [part for _, parts in without_cache_marks(server)[1:] for part in parts]
     assert [part.get("id") or part["tool_use_id"] for part in blocks] == ["c00001000"] * 2 + ["c00003000"] * 2
     assert blocks[0]["input"] == {"invalid_json": "{oops"}
 
@@ -90,9 +95,9 @@ async def test_a_reply_whose_native_form_was_stripped_is_rebuilt(server):
     reply = Reply(
         model=CLAUDE, text="So", reasoning="Hmm", calls=(ToolCall(id="a", name="read", arguments="{}"),)
     )
-    server.script(speaks("messages", "Hi"))
+    server.script(text_reply("messages", "Hi"))
     await ask(model=CLAUDE, history=HELLO.then(reply))
-    assert unmarked(server)[1][1] == [
+    assert without_cache_marks(server)[1][1] == [
         {"type": "text", "text": "So"},
         {"type": "tool_use", "id": "a", "name": "read", "input": {}},
     ]

@@ -1,4 +1,4 @@
-"""Streams that real servers sent."""
+"""These tests replay streams that real servers sent."""
 
 import json
 import random
@@ -12,7 +12,7 @@ from oplog import Reply
 from tests.lanes.models.server import HELLO, MODELS, Answer, ask
 
 STREAMS = Path(__file__).parents[3].parent / "shared" / "streams"
-ONCE = RetryPolicy(attempts_max=1)
+NO_RETRIES = RetryPolicy(attempts_max=1)
 
 pytestmark = pytest.mark.skipif(not STREAMS.is_dir(), reason="no recordings in ../shared/streams")
 
@@ -75,7 +75,7 @@ def test_no_recording_is_left_out():
 
 
 @pytest.mark.parametrize("name", REPLIES)
-async def test_a_recording_reads_the_same_in_any_pieces(server, name):
+async def test_a_recording_parses_the_same_however_it_is_split(server, name):
     stop, ending, calls, tokens = REPLIES[name]
     data, shown = recording(name), []
     options = {"model": model_of(name), "output_max": 4 if name.endswith("maxtokens") else None}
@@ -91,7 +91,7 @@ async def test_a_recording_reads_the_same_in_any_pieces(server, name):
         server.script(Answer(in_pieces(data, seed)))
         assert await ask(**options) == whole, seed
         server.script(Answer([data[: random.Random(seed).randrange(finish)]]))
-        assert (await ask(ONCE, **options)).cause == "unavailable", seed
+        assert (await ask(NO_RETRIES, **options)).cause == "unavailable", seed
 
 
 @pytest.mark.parametrize("name", FAILURES)
@@ -99,7 +99,7 @@ async def test_a_recorded_error_is_a_failure(server, name):
     status, cause, words = FAILURES[name]
     for seed in range(3):
         server.script(Answer(in_pieces((STREAMS / name).read_bytes(), seed), status))
-        failure = await ask(ONCE)
+        failure = await ask(NO_RETRIES)
         assert failure.cause == cause
         assert words in failure.detail
 
@@ -114,10 +114,10 @@ async def test_signed_reasoning_goes_back_as_one_block(server):
 
 async def test_every_block_goes_back_as_it_came(server):
     _, sent = await sent_back(server, "messages-anthropic-redacted")
-    came = [
+    received = [
         event["content_block"] for event in events("messages-anthropic-redacted") if "content_block" in event
     ]
-    assert sent["messages"][-1]["content"][:2] == came[:2]
+    assert sent["messages"][-1]["content"][:2] == received[:2]
 
     name = "messages-anthropic-server-tool"
     reply, sent = await sent_back(server, name)

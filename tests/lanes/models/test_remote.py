@@ -7,12 +7,12 @@ import trio
 
 from lanes.models import check_model, open_models
 from lanes.models.chat import ChatCompletions
+from lanes.models.history_encoder import HistoryEncoder
 from lanes.models.presets import PRESETS
-from lanes.models.transcript import Transcripts
 from oplog import History, Prompt, Settings, UserError
-from tests.lanes.models.server import DEFAULTS, MODEL, MODELS, ask, request, speaks
+from tests.lanes.models.server import DEFAULTS, MODEL, MODELS, ask, request, text_reply
 
-URL_FAULT = (
+URL_ERROR = (
     "OPENAI_BASE_URL is not an http:// or https:// URL.",
     "Set it to the server's base URL, such as http://localhost:8080/v1.",
 )
@@ -43,20 +43,20 @@ def test_a_message_is_encoded_once_and_forgotten_with_its_history():
             encoded.append(message.text)
             return message.text.encode()
 
-    transcripts = Transcripts(Plain(PRESETS["openai-chat"]), MODEL)
-    trunk = History()
+    encoder = HistoryEncoder(Plain(PRESETS["openai-chat"]), MODEL)
+    shared = History()
     for turn in range(2000):
-        trunk = trunk.then(Prompt(text=str(turn)))
+        shared = shared.then(Prompt(text=str(turn)))
     for lane in "abc":
-        messages = transcripts.of(trunk.then(Prompt(text=lane)))
+        messages = encoder.encode(shared.then(Prompt(text=lane)))
         assert [message.data for message in messages[-2:]] == [b"1999", lane.encode()]
     assert encoded == [*map(str, range(2000)), *"abc"]
-    alive = weakref.ref(trunk)
-    del trunk
+    alive = weakref.ref(shared)
+    del shared
     assert alive() is None
 
 
-def test_slow_libraries_wait_for_the_first_request():
+def test_slow_libraries_are_not_imported_at_start_up():
     code = "import sys, lanes.models; print({'httpx', 'genai_prices'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code]) == b"set()\n"
 
@@ -91,12 +91,12 @@ def test_slow_libraries_wait_for_the_first_request():
             "Copy the key again.",
         ),
         *(
-            (MODEL, {"OPENAI_BASE_URL": url}, *URL_FAULT)
+            (MODEL, {"OPENAI_BASE_URL": url}, *URL_ERROR)
             for url in ("localhost:8080", "http://", "http://a:port", "http://[", "http://a b")
         ),
     ],
 )
-def test_a_faulty_set_up_is_named(monkeypatch, name, environment, message, hint):
+def test_a_bad_model_name_key_or_url_is_explained(monkeypatch, name, environment, message, hint):
     for variable, value in environment.items():
         monkeypatch.setenv(variable, value)
     with pytest.raises(UserError) as caught:
@@ -104,7 +104,7 @@ def test_a_faulty_set_up_is_named(monkeypatch, name, environment, message, hint)
     assert (caught.value.message, caught.value.hint) == (message, hint)
 
 
-async def test_a_faulty_set_up_is_a_failure_once_lanes_run(server, monkeypatch, tmp_path):
+async def test_a_configuration_error_during_a_run_is_returned_as_a_failure(server, monkeypatch, tmp_path):
     assert (await ask(model="acme/x")).detail.startswith("There is no provider 'acme'.")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
     assert (await ask()).reply.text == "Hi"
@@ -129,7 +129,7 @@ async def test_a_faulty_set_up_is_a_failure_once_lanes_run(server, monkeypatch, 
         ),
     ],
 )
-def test_a_faulty_provider_is_named(provider, message):
+def test_a_bad_provider_table_is_explained(provider, message):
     with pytest.raises(UserError) as caught:
         check_model("acme/x", Settings(providers={"acme": provider}))
     assert caught.value.message == message
@@ -143,11 +143,11 @@ def test_a_faulty_provider_is_named(provider, message):
         ("responses", b"/api/v1/responses", (b"authorization", b"Bearer made-up")),
     ],
 )
-async def test_a_provider_of_ones_own_is_only_data(server, monkeypatch, protocol, target, header):
+async def test_a_custom_provider_needs_only_configuration(server, monkeypatch, protocol, target, header):
     monkeypatch.setenv("ACME_KEY", "made-up")
     acme = {"protocol": protocol, "base_url": f"http://{server.host}/api/v1", "key_env": "ACME_KEY"}
     acme |= {"headers": {"Anthropic-Version": "9"}, "body": {"seed": 1}}
-    server.script(speaks(protocol, "Hi"))
+    server.script(text_reply(protocol, "Hi"))
     assert (await ask(settings=Settings(providers={"acme": acme}), model="acme/x")).reply.text == "Hi"
     (head,) = server.heads
     assert (head.target, server.sent()["seed"], server.sent()["model"]) == (target, 1, "x")
@@ -160,7 +160,7 @@ async def test_a_preset_sends_its_own_key_and_no_other(server, monkeypatch, name
     variables = {preset.key_env for preset in PRESETS.values()} - {""}
     for variable in variables:
         monkeypatch.setenv(variable, f"made-up-{variable}")
-    server.script(speaks(PRESETS[name].protocol, "Hi"))
+    server.script(text_reply(PRESETS[name].protocol, "Hi"))
     assert (await ask(model=f"{name}/x")).reply.text == "Hi"
     sent = {variable for variable in variables if variable in str(server.heads[0].headers)}
     assert sent == {PRESETS[name].key_env} - {""}
@@ -180,7 +180,7 @@ async def test_a_preset_sends_its_own_key_and_no_other(server, monkeypatch, name
     ],
 )
 async def test_settings_are_sent_only_when_set(server, protocol, limit, default, effort):
-    server.script(speaks(protocol, "Hi"))
+    server.script(text_reply(protocol, "Hi"))
     await ask(model=MODELS[protocol])
     plain = server.sent()
     assert plain.get(limit) == default

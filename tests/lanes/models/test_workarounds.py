@@ -1,4 +1,4 @@
-"""Refusals in the words of the servers that send them."""
+"""The error messages in these tests are worded as real servers word them."""
 
 import json
 
@@ -6,10 +6,20 @@ import pytest
 
 from lanes.models import Response, open_models
 from oplog import Settings
-from tests.lanes.models.server import CLAUDE, HASTY, MODELS, Retries, ask, refuses, request, speaks, together
+from tests.lanes.models.server import (
+    CLAUDE,
+    FAST_RETRIES,
+    MODELS,
+    RetryLog,
+    ask,
+    ask_all,
+    http_error,
+    request,
+    text_reply,
+)
 
 TUNED = Settings(request={"effort": "medium", "temperature": 0.2, "output_max": 20_000})
-REFUSALS = {
+REJECTIONS = {
     "chat": {
         '"max_tokens"': "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
         "20000": "max_tokens is too large: 20000. This model supports at most 16384 completion tokens.",
@@ -37,15 +47,15 @@ ADAPTED = {
 
 
 @pytest.mark.parametrize("protocol", MODELS)
-async def test_refusals_are_met_one_by_one_and_remembered(server, protocol):
-    async def picky(sent):
-        complaints = [words for sign, words in REFUSALS[protocol].items() if sign in json.dumps(sent)]
-        return refuses(400, {"error": {"message": complaints[0]}}) if complaints else speaks(protocol, "Hi")
+async def test_rejected_parameters_are_worked_around_one_by_one_and_remembered(server, protocol):
+    async def strict_server(sent):
+        errors = [message for trigger, message in REJECTIONS[protocol].items() if trigger in json.dumps(sent)]
+        return http_error(400, {"error": {"message": errors[0]}}) if errors else text_reply(protocol, "Hi")
 
-    server.script(picky)
+    server.script(strict_server)
     options = {"model": MODELS[protocol], "cache_key": "session"}
-    async with open_models(TUNED, HASTY) as models:
-        outcomes = await together(models, [request(lane=lane, **options) for lane in "abcd"])
+    async with open_models(TUNED, FAST_RETRIES) as models:
+        outcomes = await ask_all(models, [request(lane=lane, **options) for lane in "abcd"])
         assert all(isinstance(outcome, Response) for outcome in outcomes)
         sent_before = len(server.bodies)
         await models.reply(request(**options))
@@ -53,16 +63,16 @@ async def test_refusals_are_met_one_by_one_and_remembered(server, protocol):
     assert server.sent().items() >= ADAPTED[protocol].items()
 
 
-async def test_a_setting_is_never_dropped_in_silence(server):
-    server.script(refuses(400, {"error": "No temperature here"}), speaks("messages", "Hi"))
-    retries = Retries()
+async def test_dropping_a_setting_is_reported_as_a_retry(server):
+    server.script(http_error(400, {"error": "No temperature here"}), text_reply("messages", "Hi"))
+    retries = RetryLog()
     await ask(settings=TUNED, model=CLAUDE, on_retry=retries)
-    assert [(retry.fault, retry.wait_s) for retry in retries] == [("HTTP 400: No temperature here", 0)]
+    assert [(retry.error, retry.wait_s) for retry in retries] == [("HTTP 400: No temperature here", 0)]
 
 
 @pytest.mark.parametrize(
-    ("words", "requests"), [("temperature", 2), ("max_completion_tokens", 3), ("top_p", 1)]
+    ("message", "requests"), [("temperature", 2), ("max_completion_tokens", 3), ("top_p", 1)]
 )
-async def test_adapting_ends_when_it_does_not_help(server, words, requests):
-    server.script(refuses(400, {"error": words}))
+async def test_retries_stop_when_no_workaround_helps(server, message, requests):
+    server.script(http_error(400, {"error": message}))
     assert ((await ask(settings=TUNED)).cause, len(server.bodies)) == ("rejected", requests)
