@@ -1,1 +1,1 @@
-"""A lane's files as values: trees, their contents, and the rules for paths and secrets."""
+"""This package holds a lane's files as immutable trees, with their contents and the rules for paths and secrets."""

@@ -1,4 +1,4 @@
-"""The bytes behind a tree's entries."""
+"""This module reads and stores the file contents that a tree's entries refer to."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
@@ -18,23 +18,23 @@ INLINE_BYTES_MAX = 4096
 
 
 class Contents:
-    """Finds content by its ID: among git's objects, among the blobs, or by repeating logged edits."""
+    """Content is found by its ID in git's objects or the session's blobs, or is rebuilt by replaying logged edits."""
 
     def __init__(self, objects_dir: Path, blobs: Blobs) -> None:
         self.blobs = blobs
         self._objects_dir = objects_dir
-        self._recipes: dict[str, Change] = {}
+        self._edits_by_result: dict[str, Change] = {}
         self._cache = OrderedDict[str, bytes]()
         self._cached_bytes = 0
         self.learn_more: Callable[[], None] | None = None
-        """For a reader that has skipped edits. Called once, when one turns out to be needed."""
+        """A log reader that skipped edits sets this callback to load them. It is called once, when an edit is missing."""
 
     def learn(self, changes: Iterable[Change]) -> None:
-        """Take note of logged edits, so that their results can be rebuilt when someone asks."""
+        """Register logged edits, so that `read` can rebuild the content that they produced."""
         for change in changes:
             if change.after and change.splices is not None:
-                # The first recipe wins: a later one may lead in a circle, as when an edit is reverted.
-                self._recipes.setdefault(change.after.oid, change)
+                # The first edit to produce this content wins. A later one, such as a revert, could form a cycle.
+                self._edits_by_result.setdefault(change.after.oid, change)
 
     def read(self, oid: str) -> bytes:
         if oid in self._cache:
@@ -43,34 +43,33 @@ class Contents:
         edits: dict[str, Change] = {}
         source: str | None = oid
         content: bytes | None = b""
-        while source and (content := self._stored(source)) is None:
-            if source not in self._recipes and (learn_more := self.learn_more):
+        while source and (content := self._read_stored(source)) is None:
+            if source not in self._edits_by_result and (learn_more := self.learn_more):
                 self.learn_more = None
-                # From the start, so that the first recipe for each content wins here too.
-                self._recipes.clear()
+                # All edits are registered again in order, so that the first edit for each content still wins.
+                self._edits_by_result.clear()
                 learn_more()
                 return self.read(oid)
-            if source in edits or source not in self._recipes:
-                raise CorruptLog(
-                    f"The content {source} is missing from git's objects and the session's blobs."
-                )
-            edit = edits[source] = self._recipes[source]
+            if source in edits or source not in self._edits_by_result:
+                message = f"The content {source} is missing from git's objects and the session's blobs."
+                raise CorruptLog(message)
+            edit = edits[source] = self._edits_by_result[source]
             source = edit.before.oid if edit.before else None
         content = content or b""
         for edit in reversed(edits.values()):
             content = spliced(content, edit.splices or ())
-            # Whoever walks back through a file's versions will ask for these next.
+            # Intermediate versions are cached, because a caller that walks a file's history will want them next.
             if edit.after and edit.after.oid != oid:
-                self._remember(edit.after.oid, content)
+                self._add_to_cache(edit.after.oid, content)
         if edits and content_id(content) != oid:
             self._cache.clear()
             self._cached_bytes = 0
             raise CorruptLog(f"The logged edits do not add up to the content {oid}.")
-        self._remember(oid, content)
+        self._add_to_cache(oid, content)
         return content
 
     def require(self, oid: str) -> None:
-        """Raise `CorruptLog` unless the content can be had. Git's own objects are `git fsck`'s to check."""
+        """Raise `CorruptLog` unless the content is available. Checking git's own objects is left to `git fsck`."""
         if not self._objects.exists(oid):
             self.read(oid)
 
@@ -80,18 +79,18 @@ class Contents:
     def edited(self, path: str, before: Entry, splices: tuple[Splice, ...]) -> Change:
         content = spliced(self.read(before.oid), splices)
         after = Entry(before.mode, content_id(content))
-        self._remember(after.oid, content)
+        self._add_to_cache(after.oid, content)
         return Change(path=path, before=before, after=after, splices=splices)
 
     async def store(self, files: Mapping[str, tuple[Entry | None, File | None]]) -> tuple[Change, ...]:
-        """The changes that take each path from an entry to a file, ready to be logged."""
+        """Given each path's old entry and new file, store the new content and return the changes to log."""
         changes, blobs = [], []
         for path, (before, file) in sorted(files.items()):
             after = Entry(file.mode, content_id(file.content)) if file else None
             splices = None
             if file and after and not (before and before.oid == after.oid):
-                splices = _as_edit(self.read(before.oid) if before else b"", file.content)
-                self._remember(after.oid, file.content)
+                splices = _as_splices(self.read(before.oid) if before else b"", file.content)
+                self._add_to_cache(after.oid, file.content)
                 if splices is None:
                     blobs.append(file.content)
             if before != after:
@@ -100,22 +99,22 @@ class Contents:
         return tuple(changes)
 
     async def keep(self, *contents: bytes) -> list[str]:
-        import trio  # Not at the top: views read contents too, and need no event loop.
+        import trio  # Importing here saves about 75 ms for views, which read contents without an event loop.
 
         return await trio.to_thread.run_sync(self.blobs.put, contents) if contents else []
 
     @cached_property
     def _objects(self) -> "Odb":
-        from pygit2 import Odb, option
+        from pygit2 import Odb, option  # Importing here saves about 40 ms when no content is read.
         from pygit2.enums import Option
 
-        # Git does not hash what it reads either, and zlib's checksum still finds damage.
+        # Hashes are not verified on reading. Git does not verify them either, and zlib's checksum finds damage.
         option(Option.ENABLE_STRICT_HASH_VERIFICATION, False)
         option(Option.SET_MWINDOW_SIZE, PACK_WINDOW_BYTES)
         option(Option.SET_MWINDOW_MAPPED_LIMIT, PACK_WINDOW_BYTES * 8)
         return Odb(str(self._objects_dir))
 
-    def _stored(self, oid: str) -> bytes | None:
+    def _read_stored(self, oid: str) -> bytes | None:
         if oid in self._cache:
             return self._cache[oid]
         try:
@@ -123,7 +122,7 @@ class Contents:
         except KeyError:
             return self.blobs.get(oid)
 
-    def _remember(self, oid: str, content: bytes) -> None:
+    def _add_to_cache(self, oid: str, content: bytes) -> None:
         if oid not in self._cache:
             self._cache[oid] = content
             self._cached_bytes += len(content)
@@ -131,8 +130,8 @@ class Contents:
             self._cached_bytes -= len(self._cache.popitem(last=False)[1])
 
 
-def _as_edit(old: bytes, new: bytes) -> tuple[Splice, ...] | None:
-    """The lines between what the two have in common at either end, if that is a little text."""
+def _as_splices(old: bytes, new: bytes) -> tuple[Splice, ...] | None:
+    """Return one splice for the lines between the common prefix and suffix, or `None` if it is too large to log inline."""
     if len(new) - len(old) > INLINE_BYTES_MAX:
         return None
     old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)

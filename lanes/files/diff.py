@@ -1,4 +1,4 @@
-"""Changes as patches that `git apply` takes."""
+"""This module formats changes as patches that `git apply` accepts."""
 
 import os
 import re
@@ -20,41 +20,41 @@ _BODY = re.compile(rb"^(@@ |GIT binary patch)", re.MULTILINE)
 
 
 def patch(changes: Iterable[Change], contents: Contents, *, binary: bool = True) -> bytes:
-    """Without `binary`, it only names the binary files that differ."""
-    pieces = (_patch(change.path, change.before, change.after, contents) for change in changes)
+    """Return the patch for `changes`. Without `binary`, changed binary files are named but their data is left out."""
+    pieces = (_file_patch(change.path, change.before, change.after, contents) for change in changes)
     return b"".join(piece if binary else _BINARY.sub(b"(binary)\\n", piece) for piece in pieces)
 
 
 def line_counts(change: Change, contents: Contents) -> tuple[int, int]:
-    """Lines added and removed."""
+    """Return the number of lines added and the number removed."""
     _, added, removed = _compare(change.before, change.after, contents).line_stats
     return added, removed
 
 
 def traced_back(marks: list[T | None], new: bytes, old: bytes) -> tuple[list[T | None], list[T | None]]:
-    """Given a mark for each line of `new`: the marks of the lines of `old`, and those left on lines that `old` lacks."""
-    from pygit2 import Patch
-    from pygit2.enums import DiffOption
+    """Carry a mark for each line of `new` back to `old`.
 
-    passed, left, position = list[T | None](), list[T | None](), 0
-    for hunk in Patch.create_from(old, new, flag=DiffOption.FORCE_TEXT, context_lines=0).hunks:
-        # An empty side of a hunk is numbered by the line before it.
-        start = hunk.new_start - bool(hunk.new_lines)
-        passed += marks[position:start] + [None] * hunk.old_lines
-        left += [None] * (start - position) + marks[start : start + hunk.new_lines]
+    Return one list with the marks for the lines of `old`, and one for `new` that marks only the lines that `old` lacks.
+    """
+    old_marks, new_marks, position = list[T | None](), list[T | None](), 0
+    for hunk in _diff(old, new, "FORCE_TEXT", context_lines=0).hunks:
+        # Line numbers start at 1, but an empty side of a hunk has the number of the line before it.
+        start = hunk.new_start - 1 if hunk.new_lines else hunk.new_start
+        old_marks += marks[position:start] + [None] * hunk.old_lines
+        new_marks += [None] * (start - position) + marks[start : start + hunk.new_lines]
         position = start + hunk.new_lines
-    return passed + marks[position:], left + [None] * (len(marks) - position)
+    return old_marks + marks[position:], new_marks + [None] * (len(marks) - position)
 
 
 def quoted(path: str) -> bytes:
-    """As git writes a path."""
+    """Quote the path as git does in a patch."""
     escaped, count = _NEEDS_QUOTING.subn(lambda found: b"\\%03o" % found[0][0], os.fsencode(path))
     return b'"%b"' % escaped if count else escaped
 
 
-def _patch(path: str, before: Entry | None, after: Entry | None, contents: Contents) -> bytes:
+def _file_patch(path: str, before: Entry | None, after: Entry | None, contents: Contents) -> bytes:
     if before and after and (before.mode == "link") != (after.mode == "link"):
-        return _patch(path, before, None, contents) + _patch(path, None, after, contents)
+        return _file_patch(path, before, None, contents) + _file_patch(path, None, after, contents)
     old, new = quoted(f"a/{path}"), quoted(f"b/{path}")
     lines = [b"diff --git %b %b" % (old, new)]
     if after and not before:
@@ -63,25 +63,26 @@ def _patch(path: str, before: Entry | None, after: Entry | None, contents: Conte
         lines.append(b"deleted file mode " + GIT_MODES[before.mode])
     elif before and after and before.mode != after.mode:
         lines += b"old mode " + GIT_MODES[before.mode], b"new mode " + GIT_MODES[after.mode]
-    # libgit2 knows neither the modes nor, for a path that is not UTF-8, the name: take only its hunks.
+    # Only libgit2's hunks are used: it is not given the modes, and cannot take a path that is not UTF-8.
     compared = _compare(before, after, contents).data
     body = compared[found.start() :] if (found := _BODY.search(compared)) else b""
     if body.startswith(b"@@"):
-        end = b"\t" * (" " in path)
-        lines += (
-            b"--- " + (old + end if before else b"/dev/null"),
-            b"+++ " + (new + end if after else b"/dev/null"),
-        )
+        end = b"\t" if " " in path else b""
+        lines.append(b"--- " + (old + end if before else b"/dev/null"))
+        lines.append(b"+++ " + (new + end if after else b"/dev/null"))
     elif body:
-        lines.append(
-            b"index %b..%b" % tuple(entry.oid.encode() if entry else b"0" * 40 for entry in (before, after))
-        )
+        oids = tuple(entry.oid.encode() if entry else b"0" * 40 for entry in (before, after))
+        lines.append(b"index %b..%b" % oids)
     return b"\n".join([*lines, body])
 
 
 def _compare(before: Entry | None, after: Entry | None, contents: Contents) -> "Patch":
-    from pygit2 import Patch
-    from pygit2.enums import DiffOption
-
     old, new = (contents.read(entry.oid) if entry else b"" for entry in (before, after))
-    return Patch.create_from(old, new, flag=DiffOption.SHOW_BINARY)
+    return _diff(old, new, "SHOW_BINARY")
+
+
+def _diff(old: bytes, new: bytes, option: str, context_lines: int = 3) -> "Patch":
+    import pygit2  # Importing here saves about 40 ms when no diff is needed.
+
+    flag = pygit2.enums.DiffOption[option]
+    return pygit2.Patch.create_from(old, new, flag=flag, context_lines=context_lines)

@@ -1,4 +1,4 @@
-"""Files on disk, read as git sees them."""
+"""This module reads files on disk the way git sees them."""
 
 import os
 import stat
@@ -14,18 +14,18 @@ class TooLarge(Exception):
 
 
 def read_file(root: Path, path: str) -> File | None:
-    """`None` unless `path` is a file or a link, reached without following any link."""
-    place = root / path
+    """Read a regular file or a symlink. Return `None` for anything else, or if a parent directory is a symlink."""
+    full_path = root / path
     try:
-        status = place.lstat()
+        status = full_path.lstat()
     except (FileNotFoundError, NotADirectoryError):
         return None
     if any((root / directory).is_symlink() for directory in parents(path)):
         return None
     if stat.S_ISLNK(status.st_mode):
-        return File("link", os.fsencode(os.readlink(place)))
+        return File("link", os.fsencode(os.readlink(full_path)))
     if not stat.S_ISREG(status.st_mode):
         return None
     if status.st_size > FILE_BYTES_MAX:
         raise TooLarge(path)
-    return File("exec" if status.st_mode & stat.S_IXUSR else "file", place.read_bytes())
+    return File("exec" if status.st_mode & stat.S_IXUSR else "file", full_path.read_bytes())

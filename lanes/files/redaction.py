@@ -1,4 +1,4 @@
-"""Keeping secrets out of all text that is bound for a model."""
+"""Redaction keeps secrets out of all text that is sent to a model."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from oplog import Settings
 PLACEHOLDER = "[secret withheld by pi]"
 SECRET_FILE_BYTES_MAX = 1 << 20
 
-# Each begins with a literal, which lets the search skip through a large text.
+# Each pattern begins with literal text, which lets the regex engine skip quickly through a large input.
 _KEY_PATTERNS = [
     re.compile(rf"{prefix}(?<![A-Za-z0-9]{prefix}){rest}")
     for prefix, rest in [
@@ -43,17 +43,17 @@ _SECRET_NAME = re.compile(
 _ASSIGNMENT = re.compile(
     r"""(\w+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|(.*?)(?=\s+#|\s*$))""", re.MULTILINE
 )
-_GENERATED = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{12}", re.IGNORECASE)
+_RANDOM_LOOKING = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{12}", re.IGNORECASE)
 _HOME_FILES = (".aws/credentials", ".git-credentials", ".npmrc", ".pypirc")
 
 
 class Redactor:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        # Longest first, in case one holds another.
+        # The longest secret is replaced first, in case it contains a shorter one.
         self._values = sorted(set(values), key=lambda value: (-len(value), value))
 
     def __call__(self, text: str) -> str:
-        """Keeps the lines where they are, so that offsets into the result hold for the original."""
+        """Replace secrets without adding or removing lines, so that line numbers still match the original."""
         for value in self._values:
             text = text.replace(value, PLACEHOLDER)
         for pattern in _KEY_PATTERNS:
@@ -62,7 +62,7 @@ class Redactor:
 
 
 def gains_placeholder(old: bytes, new: bytes) -> bool:
-    """Whether a model has written back what it was shown in place of a secret."""
+    """Return whether `new` has more placeholders than `old`, which means that a model wrote one into the file."""
     return new.count(PLACEHOLDER.encode()) > old.count(PLACEHOLDER.encode())
 
 
@@ -71,34 +71,33 @@ def placeholder_objection(path: str) -> str:
 
 
 def known_secrets(root: Path, directories: Iterable[str], settings: Settings | None = None) -> Iterator[str]:
-    """From the environment, the user's credential files, and the secret files in the project's `directories`."""
-    keys = {provider.key_env for provider in settings.providers.values()} if settings else set()
+    """Yield the secrets in the environment, the user's credential files, and secret files in `directories`."""
+    key_names = {provider.key_env for provider in settings.providers.values()} if settings else set()
     for name, value in os.environ.items():
-        yield from _secrets_in("KEY" if name in keys else name, value, in_secret_file=False)
+        yield from _secrets_in("KEY" if name in key_names else name, value, in_secret_file=False)
     for path in (*_secret_files(root, directories), *(Path.home() / name for name in _HOME_FILES)):
         with suppress(OSError):
             if path.is_file() and path.stat().st_size <= SECRET_FILE_BYTES_MAX:
                 text = path.read_text(encoding="utf-8-sig", errors="replace")
                 yield from _secrets_in("", text, in_secret_file=False)
-                for name, *spellings in _ASSIGNMENT.findall(text):
-                    yield from _secrets_in(name, "".join(spellings), in_secret_file=True)
+                for name, *alternatives in _ASSIGNMENT.findall(text):
+                    yield from _secrets_in(name, "".join(alternatives), in_secret_file=True)
 
 
 def _secret_files(root: Path, directories: Iterable[str]) -> Iterator[Path]:
     secrets = SecretFiles()
     for directory in {"", *directories}:
         with suppress(OSError):
-            yield from (
-                root / directory / name for name in os.listdir(root / directory) if secrets.hides(name)
-            )
+            names = os.listdir(root / directory)
+            yield from (root / directory / name for name in names if secrets.hides(name))
 
 
 def _secrets_in(name: str, value: str, *, in_secret_file: bool) -> Iterator[str]:
-    """Only what could not be ordinary text: withholding every `postgres` or `localhost` would blind the model."""
+    """Yield only values that cannot be ordinary text: hiding every `postgres` would make files unreadable."""
     yield from filter(_is_distinctive, _URL_PASSWORD.findall(value))
-    telling = _GENERATED.search(value) or _SECRET_NAME.search(value)
-    generated = in_secret_file and telling and re.fullmatch(r"[\w+=-]{16,}", value)
-    if generated or _SECRET_NAME.search(name):
+    looks_secret = _RANDOM_LOOKING.search(value) or _SECRET_NAME.search(value)
+    is_token = in_secret_file and looks_secret and re.fullmatch(r"[\w+=-]{16,}", value)
+    if is_token or _SECRET_NAME.search(name):
         lines = (line.strip() for line in value.split("\n"))
         yield from (line for line in lines if _is_distinctive(line) and not _is_path_or_marker(line))
 

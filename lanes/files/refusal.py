@@ -1,4 +1,4 @@
-"""The error that goes back to the model."""
+"""A tool raises this error to report a problem to the model."""
 
 
 class Refusal(Exception):

@@ -1,4 +1,4 @@
-"""A file as the model sees it, and the way back from that view to the file's own bytes."""
+"""This module shows a file to the model as normalized text, and maps edits of that text back to the file's bytes."""
 
 import re
 from bisect import bisect_left
@@ -17,7 +17,7 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 def lines_of(text: str) -> list[str]:
-    """Unlike `str.splitlines`, this does not break at form feeds or U+2028."""
+    """Split into lines. Unlike `str.splitlines`, this does not break at form feeds or U+2028."""
     return _LINE.findall(text)
 
 
@@ -26,27 +26,30 @@ def plain(text: str) -> str:
 
 
 class TextView:
-    """Shows no BOM, every line ending as LF, and each byte that is not UTF-8 as its Latin-1 character."""
+    """The view hides a BOM. It shows every line ending as LF, and each byte that is not UTF-8 as Latin-1."""
 
     def __init__(self, content: bytes) -> None:
         self._raw = content.decode(errors="surrogateescape")
-        self._start = int(self._raw.startswith(BOM))
+        self._bom_length = int(self._raw.startswith(BOM))
         self._cr_only = "\n" not in self._raw and "\r" in self._raw
-        body = self._raw[self._start :]
+        body = self._raw[self._bom_length :]
         body = body.replace("\r", "\n") if self._cr_only else plain(body)
-        self.text, self._raw_bytes = (body, 0) if body.isascii() else _RAW_BYTE.subn(_as_latin_1, body)
+        self.text, self._non_utf8_count = (body, 0) if body.isascii() else _RAW_BYTE.subn(_as_latin_1, body)
 
     def replace(self, start: int, end: int, new: str) -> list[Splice]:
-        """Splices that turn `text[start:end]` into `new`, and touch only what differs."""
+        """Return the splices that turn `text[start:end]` into `new`. They touch only the bytes that differ."""
         old_raw = self._raw[self._to_raw(start) : self._to_raw(end)]
-        raw_bytes = {ord(_as_latin_1(byte)): byte[0] for byte in _RAW_BYTE.finditer(old_raw)}
+        raw_bytes = _latin_1_to_raw(old_raw)
         splices, raw_position, byte_position = [], 0, 0
         for begin, finish, text in _differences(self.text[start:end], new):
             raw_begin, raw_finish = self._to_raw(start + begin), self._to_raw(start + finish)
-            byte_begin = byte_position + _size(self._raw[raw_position:raw_begin])
-            raw_position, byte_position = raw_finish, byte_begin + _size(self._raw[raw_begin:raw_finish])
+            byte_begin = byte_position + _byte_length(self._raw[raw_position:raw_begin])
+            raw_position, byte_position = (
+                raw_finish,
+                byte_begin + _byte_length(self._raw[raw_begin:raw_finish]),
+            )
             text = text.translate(raw_bytes).replace("\n", self._ending_near(raw_begin))
-            if self._raw_bytes and not _RAW_BYTE.sub("", text).isascii():
+            if self._non_utf8_count and not _RAW_BYTE.sub("", text).isascii():
                 raise Refusal(
                     "This file is not UTF-8, so new text must be ASCII. For other text, use iconv in bash."
                 )
@@ -54,23 +57,22 @@ class TextView:
         return splices
 
     def rewritten(self, new: str) -> bytes:
-        """`new` as the whole file, in the conventions that this view hides from the model."""
+        """Encode `new` as the whole file, restoring the BOM, line endings and encoding that this view hides."""
         if "\r" not in new and self._raw.count("\r\n") * 2 > self._raw.count("\n"):
             new = new.replace("\n", "\r\n")
-        if self._raw_bytes:
-            shown = {ord(_as_latin_1(byte)): byte[0] for byte in _RAW_BYTE.finditer(self._raw)}
-            kept = new.translate(shown)
-            new = kept if _RAW_BYTE.sub("", kept).isascii() else new
-        return (BOM + new.removeprefix(BOM) if self._start else new).encode(errors="surrogateescape")
+        if self._non_utf8_count:
+            restored = new.translate(_latin_1_to_raw(self._raw))
+            new = restored if _RAW_BYTE.sub("", restored).isascii() else new
+        return (BOM + new.removeprefix(BOM) if self._bom_length else new).encode(errors="surrogateescape")
 
     @cached_property
-    def _hidden_returns(self) -> list[int]:
-        """The places in `text` of the line feeds that follow a carriage return in the file."""
+    def _crlf_positions(self) -> list[int]:
+        """List the positions in `text` of the line feeds that are CRLF in the file."""
         found = re.finditer("\r\n", self._raw)
-        return [match.start() - self._start - earlier for earlier, match in enumerate(found)]
+        return [match.start() - self._bom_length - earlier for earlier, match in enumerate(found)]
 
     def _to_raw(self, position: int) -> int:
-        return position + self._start + bisect_left(self._hidden_returns, position)
+        return position + self._bom_length + bisect_left(self._crlf_positions, position)
 
     def _ending_near(self, raw_position: int) -> str:
         if self._cr_only:
@@ -81,42 +83,40 @@ class TextView:
 
 
 def closest_passage(text: str, wanted: str) -> str:
-    """The passage most like `wanted`, and the first place where they differ, white space spelled out."""
+    """Describe the passage most like `wanted`, and the first line that differs, with its white space escaped."""
     lines, wanted_lines = lines_of(text), lines_of(wanted)
     stripped = [line.strip()[:200] for line in lines]
     anchors = sorted(enumerate(line.strip()[:200] for line in wanted_lines), key=lambda pair: -len(pair[1]))
     known = set(stripped)
     index, anchor = next((pair for pair in anchors if pair[1] and pair[1] in known), anchors[0])
-    close = (
-        [anchor] if anchor in known else get_close_matches(anchor, set(stripped[:NEAREST_LINES_MAX]), 1, 0.4)
-    )
+    candidates = set(stripped[:NEAREST_LINES_MAX])
+    close = [anchor] if anchor in known else get_close_matches(anchor, candidates, 1, 0.4)
     if not close:
         return "Nothing in the file resembles it."
     first = max(0, stripped.index(close[0]) - index)
     passage = lines[first : first + len(wanted_lines)]
-    pairs = (
-        (have.rstrip("\n"), want.rstrip("\n")) for have, want in zip(passage, wanted_lines, strict=False)
-    )
-    contrasts = (
-        f"\nThe file has {have[:300]!r} where you wrote {want[:300]!r}."
-        for have, want in pairs
-        if have != want
-    )
-    return (
-        f"The nearest text is at line {first + 1}:\n{''.join(passage)[:2000].rstrip()}{next(contrasts, '')}"
-    )
+    message = f"The nearest text is at line {first + 1}:\n{''.join(passage)[:2000].rstrip()}"
+    for line, wanted_line in zip(passage, wanted_lines, strict=False):
+        have, want = line.rstrip("\n"), wanted_line.rstrip("\n")
+        if have != want:
+            return f"{message}\nThe file has {have[:300]!r} where you wrote {want[:300]!r}."
+    return message
 
 
 def _as_latin_1(byte: re.Match[str]) -> str:
     return chr(ord(byte[0]) & 0xFF)
 
 
-def _size(raw: str) -> int:
+def _latin_1_to_raw(raw: str) -> dict[int, str]:
+    return {ord(_as_latin_1(byte)): byte[0] for byte in _RAW_BYTE.finditer(raw)}
+
+
+def _byte_length(raw: str) -> int:
     return len(raw) if raw.isascii() else len(raw.encode(errors="surrogateescape"))
 
 
 def _differences(old: str, new: str) -> Iterator[tuple[int, int, str]]:
-    """Spans of `old` and their replacements, line by line where it can, so that each keeps its ending."""
+    """Yield (start, end, replacement) for spans of `old`, line by line if possible, so that lines keep their endings."""
     old_lines, new_lines, position = lines_of(old), lines_of(new), 0
     if len(old_lines) == len(new_lines) == 1:
         blocks = [(old_lines, new_lines)]
@@ -124,14 +124,11 @@ def _differences(old: str, new: str) -> Iterator[tuple[int, int, str]]:
         matcher = SequenceMatcher(None, old_lines, new_lines)
         blocks = [(old_lines[a:b], new_lines[c:d]) for _, a, b, c, d in matcher.get_opcodes()]
     for before, after in blocks:
-        pairs = (
-            zip(before, after, strict=True)
-            if len(before) == len(after)
-            else [("".join(before), "".join(after))]
-        )
-        for was, now in pairs:
-            if was != now:
-                head = common_length(was, now)
-                tail = common_length(reversed(was[head:]), reversed(now[head:]))
-                yield position + head, position + len(was) - tail, now[head : len(now) - tail]
-            position += len(was)
+        if len(before) != len(after):
+            before, after = ["".join(before)], ["".join(after)]
+        for old_text, new_text in zip(before, after, strict=True):
+            if old_text != new_text:
+                head = common_length(old_text, new_text)
+                tail = common_length(reversed(old_text[head:]), reversed(new_text[head:]))
+                yield position + head, position + len(old_text) - tail, new_text[head : len(new_text) - tail]
+            position += len(old_text)

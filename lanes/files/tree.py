@@ -1,4 +1,4 @@
-"""A lane's files as a value: the pinned base, plus changes."""
+"""A tree holds a lane's files as an immutable value: the base, plus changes."""
 
 from __future__ import annotations
 
@@ -23,23 +23,23 @@ class File(NamedTuple):
 
 
 def parents(path: str) -> Iterator[str]:
-    """The directories that hold `path`, innermost first, without the root."""
+    """Yield the directories that contain `path`, innermost first, without the root."""
     while path := path.rpartition("/")[0]:
         yield path
 
 
 def is_binary(content: bytes) -> bool:
-    """Git's own test."""
+    """Apply the same test as git: look for a NUL byte near the start."""
     return b"\0" in content[:8000]
 
 
 def is_git_directory(name: str) -> bool:
-    """Also the spellings that macOS and Windows file systems take for `.git`."""
+    """Match `.git`, and also the spellings that macOS and Windows file systems treat as `.git`."""
     return "".join(filter(str.isprintable, name)).rstrip(". ").lower() in (".git", "git~1")
 
 
 class Base:
-    """The working tree as it stood when a job began. Listed on first use: most views never ask."""
+    """The base is the working tree as it was when a job began. It is listed lazily, since most views never need it."""
 
     def __init__(self, load: Callable[[], Listing]) -> None:
         self._load = load
@@ -52,8 +52,8 @@ class Base:
     def files_under(self) -> Counter[str]:
         counts = Counter[str]()
         for directory, count in Counter(path.rpartition("/")[0] for path in self.files).items():
-            for holder in (directory, *parents(directory)):
-                counts[holder] += count
+            for ancestor in (directory, *parents(directory)):
+                counts[ancestor] += count
         return counts
 
     @cached_property
@@ -63,41 +63,42 @@ class Base:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Tree:
-    """Immutable. Versions share their structure, so keeping or forking one costs a pointer.
+    """A tree is immutable. Versions share their structure, so keeping or forking a tree copies nothing.
 
     Paths are relative to the repository's root, with `/` between their parts.
     """
 
     base: Base
     _changed: HashTrieMap[str, Entry | None] = field(default_factory=HashTrieMap)
-    _gained_under: HashTrieMap[str, int] = field(default_factory=HashTrieMap)
+    _count_deltas: HashTrieMap[str, int] = field(default_factory=HashTrieMap)
+    """For each directory, this counts the files added below it minus the files removed."""
 
     def get(self, path: str) -> Entry | None:
         return self._changed[path] if path in self._changed else self.base.files.get(path)
 
     def knows(self, path: str) -> bool:
-        """Whether the tree has, or has had, this file. An ignored file is unknown until a lane changes it."""
+        """Return whether the tree has or once had this file. An ignored file is unknown until a lane changes it."""
         return path in self._changed or path in self.base.files
 
     def is_directory(self, path: str) -> bool:
-        return self.base.files_under[path] + (self._gained_under.get(path) or 0) > 0
+        return self.base.files_under[path] + (self._count_deltas.get(path) or 0) > 0
 
     def listing(self) -> Listing:
         merged = {**self.base.files, **dict(self._changed.items())}
         return {path: entry for path, entry in merged.items() if entry}
 
     def apply(self, changes: Iterable[Change]) -> Tree:
-        """Does not read the base, so folding a log needs no repository."""
-        changed, gained_under = self._changed, self._gained_under
+        """Return the changed tree. The base is not read, so folding a log into state needs no repository."""
+        changed, count_deltas = self._changed, self._count_deltas
         for change in changes:
             changed = changed.insert(change.path, change.after)
-            if gain := (change.after is not None) - (change.before is not None):
+            if delta := (change.after is not None) - (change.before is not None):
                 for directory in parents(change.path):
-                    gained_under = gained_under.insert(directory, (gained_under.get(directory) or 0) + gain)
-        return Tree(self.base, changed, gained_under)
+                    count_deltas = count_deltas.insert(directory, (count_deltas.get(directory) or 0) + delta)
+        return Tree(self.base, changed, count_deltas)
 
     def changes_since(self, earlier: Tree) -> list[Change]:
-        """What turns `earlier` into this tree, in order of path."""
+        """Return the changes that turn `earlier` into this tree, sorted by path."""
         if earlier is self:
             return []
         paths = {*self._changed, *earlier._changed}
@@ -108,11 +109,10 @@ class Tree:
 
     @property
     def id(self) -> str:
-        """Equal for equal files on one base, however they came about."""
-        changed = [
-            (path, entry) for path, entry in self._changed.items() if entry != self.base.files.get(path)
-        ]
-        return _digest(self.base.id, changed) if changed else self.base.id
+        """Two trees on the same base have the same ID if they have the same files, whatever edits led there."""
+        base = self.base
+        changed = [(path, entry) for path, entry in self._changed.items() if entry != base.files.get(path)]
+        return _digest(base.id, changed) if changed else base.id
 
 
 def _digest(seed: str, entries: Iterable[tuple[str, Entry | None]]) -> str:

@@ -1,1 +1,1 @@
-"""The user's repository, and snapshots of it."""
+"""This package reads the user's repository and takes snapshots of it."""

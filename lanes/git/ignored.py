@@ -1,4 +1,4 @@
-"""Files that the user has but no tree holds: those that git ignores, and those of submodules."""
+"""This module reads the user's files that are in no tree: files that git ignores, and files in submodules."""
 
 import os
 from pathlib import Path
@@ -20,23 +20,21 @@ class IgnoredFiles:
         return self._repository.root
 
     def get(self, path: str) -> File | None:
-        """Anything else that is on disk and not in the base came later, and lanes do not see it."""
+        """Read the file if it is ignored. Any other file that the base lacks was created later, and is hidden from lanes."""
         file = read_file(self.root, path)
-        return file if file and self._covers(path) else None
+        return file if file and self._is_ignored(path) else None
 
     def is_link(self, path: str) -> bool:
-        return os.path.islink(self.root / path) and self._covers(path)
+        return os.path.islink(self.root / path) and self._is_ignored(path)
 
     def is_directory(self, path: str) -> bool:
-        return os.path.isdir(self.root / path) and self._covers(path)
+        return os.path.isdir(self.root / path) and self._is_ignored(path)
 
-    def _covers(self, path: str) -> bool:
+    def _is_ignored(self, path: str) -> bool:
         if path not in self._ignored:
-            nested = any(
-                os.path.lexists(self.root / directory / ".git") for directory in (path, *parents(path))
-            )
-            asked = os.fsencode(f"./{path}\0")
-            self._ignored[path] = nested or bool(
-                self._repository.git("check-ignore", "-z", "--stdin", stdin=asked, check=False)
+            in_submodule = any(os.path.lexists(self.root / part / ".git") for part in (path, *parents(path)))
+            stdin = os.fsencode(f"./{path}\0")
+            self._ignored[path] = in_submodule or bool(
+                self._repository.git("check-ignore", "-z", "--stdin", stdin=stdin, check=False)
             )
         return self._ignored[path]

@@ -1,4 +1,4 @@
-"""The user's repository. Git itself answers questions about it, since only git knows all its formats."""
+"""This module queries the user's repository by running git, since only git knows all of its formats."""
 
 import os
 import subprocess
@@ -9,7 +9,8 @@ from pathlib import Path
 from oplog import UserError
 
 # Nothing that we ask of git may run the user's hooks, refresh their index or fetch from their remotes.
-_QUIETLY = ("--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+_NO_SIDE_EFFECTS = ("--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+_FIXED_VARIABLES = {"LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
 PINS = "refs/pi"
 _IN_PROGRESS = {
     "MERGE_HEAD": "merge",
@@ -21,7 +22,7 @@ _IN_PROGRESS = {
 
 
 class GitError(UserError):
-    """Git refused, for a reason that it has put into words."""
+    """A git command failed. The message quotes git's own error."""
 
 
 def git(
@@ -31,49 +32,41 @@ def git(
     check: bool = True,
     variables: Mapping[str, str] = {},
 ) -> bytes:
-    """Without `check`, a status below 128 is an answer, such as "not set". Above that, git has died."""
-    environment = {
-        **os.environ,
-        **variables,
-        "LC_ALL": "C",
-        "GIT_NO_LAZY_FETCH": "1",
-        "GIT_NO_REPLACE_OBJECTS": "1",
-    }
+    """Run git. Without `check`, a status below 128 is an answer, such as "not set", and only a fatal error raises."""
+    environment = {**os.environ, **variables, **_FIXED_VARIABLES}
     try:
-        done = subprocess.run(
-            ["git", *_QUIETLY, *arguments], cwd=directory, input=stdin, capture_output=True, env=environment
-        )
+        command = ["git", *_NO_SIDE_EFFECTS, *arguments]
+        result = subprocess.run(command, cwd=directory, input=stdin, capture_output=True, env=environment)
     except FileNotFoundError as error:
         raise UserError(f"Cannot find {error.filename}.", hint="Is git installed and on PATH?") from None
-    if done.returncode not in range(1 if check else 128):
-        said = os.fsdecode(done.stderr).strip().partition("\n")[0].removeprefix("fatal: ")
-        raise GitError(f"git failed: {said}", hint="Run `git status` here, and mend what it reports.")
-    return done.stdout
+    if result.returncode not in range(1 if check else 128):
+        reason = os.fsdecode(result.stderr).strip().partition("\n")[0].removeprefix("fatal: ")
+        raise GitError(f"git failed: {reason}", hint="Run `git status` here, and fix what it reports.")
+    return result.stdout
 
 
 @dataclass(frozen=True)
 class Repository:
     root: Path
     git_dir: Path
-    """This worktree's own."""
+    """Each worktree has its own git directory."""
     common_dir: Path
-    """What all the repository's worktrees share: objects, refs and config."""
+    """All the repository's worktrees share this directory, which holds the objects, refs and config."""
     prefix: str
-    """Where the user stands, relative to `root`: empty, or ending in `/`."""
+    """The prefix is the user's current directory, relative to `root`. It is empty or ends in `/`."""
 
     @classmethod
     def discover(cls, directory: Path) -> "Repository":
-        asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix", "--show-object-format")
+        query = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix", "--show-object-format")
         try:
-            answer = git(directory, "rev-parse", "--path-format=absolute", *asked)
+            output = git(directory, "rev-parse", "--path-format=absolute", *query)
         except GitError as error:
             if "not a git repository" in error.message or "work tree" in error.message:
                 hint = "Change to your project's directory, or run `git init` there."
-                raise UserError(
-                    f"{directory} is not in the working tree of a git repository.", hint=hint
-                ) from None
+                message = f"{directory} is not in the working tree of a git repository."
+                raise UserError(message, hint=hint) from None
             raise
-        root, git_dir, common_dir, prefix, hashing = os.fsdecode(answer).split("\n")[:5]
+        root, git_dir, common_dir, prefix, hashing = os.fsdecode(output).split("\n")[:5]
         if hashing != "sha1":
             raise UserError(f"This repository uses {hashing} object IDs.", hint="Only sha1 is supported.")
         return cls(Path(root), Path(git_dir), Path(common_dir), prefix)
@@ -88,47 +81,45 @@ class Repository:
 
     @property
     def pins(self) -> str:
-        """The refs that shield the commits of this worktree's sessions from `git gc`."""
+        """Refs under this prefix keep `git gc` from deleting the commits that this worktree's sessions started from."""
         return f"{PINS}/main" if self.git_dir == self.common_dir else f"{PINS}/worktrees/{self.git_dir.name}"
 
     def git(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> bytes:
         return git(self.root, *arguments, stdin=stdin, check=check)
 
     def records(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Run a git command that has the `-z` option, and split its output at the NUL bytes."""
         return os.fsdecode(self.git(*arguments, stdin=stdin, check=check)).split("\0")[:-1]
 
     def tracks(self, name: str) -> bool:
-        """Whether the index holds that file, or any under that directory. An absolute name is outside it."""
-        return not os.path.isabs(name) and bool(
-            self.records("--literal-pathspecs", "ls-files", "-z", "--", name)
-        )
+        """Return whether the index has this file, or any file under this directory. An absolute path is never tracked."""
+        if os.path.isabs(name):
+            return False
+        return bool(self.records("--literal-pathspecs", "ls-files", "-z", "--", name))
 
     def staged_modes(self) -> dict[str, str]:
         staged = (record.partition("\t") for record in self.records("ls-files", "-z", "--stage"))
         return {path: details[:6] for details, _, path in staged}
 
     def untracked(self) -> list[str]:
-        """A nested repository is one path that ends in a slash."""
+        """List the untracked files. A nested repository is listed as one path that ends in a slash."""
         return self.records("ls-files", "-z", "--others", "--exclude-standard")
 
     def ignored(self) -> list[str]:
-        """A directory that is ignored whole is one path that ends in a slash."""
+        """List the ignored files. A wholly ignored directory is listed as one path that ends in a slash."""
         return self.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
-    def unfinished_business(self) -> str | None:
-        """The merge, rebase or the like that the user is in the middle of."""
+    def operation_in_progress(self) -> str | None:
+        """Return the name of the merge, rebase, cherry-pick or revert that the user is in the middle of, if any."""
         return next((name for marker, name in _IN_PROGRESS.items() if (self.git_dir / marker).exists()), None)
 
     def head(self) -> str | None:
-        """The current commit, or `None` before the first."""
-        return (
-            self.git("rev-parse", "--quiet", "--verify", "HEAD^{commit}", check=False).decode().strip()
-            or None
-        )
+        """Return the current commit, or `None` if there are no commits yet."""
+        output = self.git("rev-parse", "--quiet", "--verify", "HEAD^{commit}", check=False)
+        return output.decode().strip() or None
 
     def resolve(self, revision: str) -> str:
-        asked = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-        if commit := self.git(*asked, check=False).decode().strip():
+        query = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        if commit := self.git(*query, check=False).decode().strip():
             return commit
         raise UserError(f"There is no revision {revision!r}.", hint="In CI, fetch that branch first.")

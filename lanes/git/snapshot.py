@@ -1,7 +1,7 @@
-"""The working tree as it stands, taken without touching the index, the stash or any branch.
+"""A snapshot records the working tree as it is, without touching the index, the stash or any branch.
 
 A snapshot holds the bytes that are on disk, not the bytes that git would commit. Line-ending
-attributes, LFS and other filters therefore never come between the user's files and a lane.
+attributes, LFS and other filters therefore never make a lane's files differ from the user's.
 """
 
 import os
@@ -24,40 +24,41 @@ _BATCH_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Scan:
-    """What a look at the working tree found."""
+    """A scan describes the working tree, and how it differs from the HEAD commit."""
 
     head: str | None
     base: Base
     changes: list[Change]
-    """From the commit to the files."""
+    """These changes turn the HEAD commit into the working tree."""
     without: tuple[str, ...]
     hidden: list[str]
-    """Secret files."""
+    """These files were left out because they hold secrets."""
     unreadable: list[str]
-    """Files left out because they are too large or may not be read."""
+    """These files were left out because they are too large or we lack permission to read them."""
 
     def pin(self, repository: Repository, blobs: Blobs) -> Snapshot:
-        """Make the scan last: a ref shields the commit from `git gc`, and a blob lists the rest."""
+        """Store the scan: a ref protects the commit from `git gc`, and a blob lists the uncommitted changes."""
         if self.head:
             repository.git("update-ref", f"{repository.pins}/{self.head}", self.head)
-        manifest = [_manifest().dump_json(self.changes, exclude_defaults=True)] if self.changes else []
-        oid = blobs.put(manifest)[0] if manifest else None
+        oid = None
+        if self.changes:
+            (oid,) = blobs.put([_manifest_adapter().dump_json(self.changes, exclude_defaults=True)])
         return Snapshot(id=self.base.id, head=self.head, manifest=oid, without=self.without)
 
 
 def scan(
     repository: Repository, secrets: SecretFiles, *, without: Collection[str] = (), into: Blobs | None
 ) -> Scan:
-    """Look at the working tree. Content that is not committed goes `into` the blobs, if they are given."""
+    """Scan the working tree, except the paths in `without`. Store uncommitted content in `into`, if it is given."""
     head = repository.head()
     committed = list_commit(repository, head)
     files, unreadable, batch, batch_bytes = dict(committed), [], list[bytes](), 0
-    suspects = _suspects(repository, head, committed)
-    left_out = {path for path in {*files, *suspects} if secrets.hides(path, committed=path in committed)}
-    for path in left_out.union(without):
+    candidates = _possibly_changed(repository, head, committed)
+    hidden = {path for path in {*files, *candidates} if secrets.hides(path, committed=path in committed)}
+    for path in hidden.union(without):
         files.pop(path, None)
     trust_modes = repository.git("config", "--bool", "core.fileMode", check=False) != b"false\n"
-    for path in sorted(suspects.difference(left_out, without)):
+    for path in sorted(candidates.difference(hidden, without)):
         old = files.pop(path, None)
         try:
             file = read_file(repository.root, path)
@@ -75,11 +76,10 @@ def scan(
                 batch, batch_bytes = [], 0
     if into:
         into.put(batch)
-    versions = (
-        (path, committed.get(path), files.get(path)) for path in sorted({*suspects, *left_out, *without})
-    )
+    paths = sorted({*candidates, *hidden, *without})
+    versions = ((path, committed.get(path), files.get(path)) for path in paths)
     changes = [Change(path=path, before=old, after=new) for path, old, new in versions if old != new]
-    return Scan(head, Base(lambda: files), changes, tuple(sorted(without)), sorted(left_out), unreadable)
+    return Scan(head, Base(lambda: files), changes, tuple(sorted(without)), sorted(hidden), unreadable)
 
 
 def load_base(repository: Repository, blobs: Blobs, snapshot: Snapshot) -> Base:
@@ -96,16 +96,16 @@ def load_base(repository: Repository, blobs: Blobs, snapshot: Snapshot) -> Base:
 
 
 def uncommitted(blobs: Blobs, snapshot: Snapshot) -> list[Change]:
-    """How the snapshot differs from its commit."""
+    """Return the changes by which the snapshot differs from its commit."""
     if snapshot.manifest is None:
         return []
     if (manifest := blobs.get(snapshot.manifest)) is None:
         raise CorruptLog(f"The blob {snapshot.manifest}, which lists the uncommitted files, is missing.")
-    return _manifest().validate_json(manifest)
+    return _manifest_adapter().validate_json(manifest)
 
 
 def list_commit(repository: Repository, commit: str | None) -> Listing:
-    """Submodules are not among a commit's files."""
+    """List the commit's files, leaving out submodules."""
     files = {}
     for record in repository.records("ls-tree", "-r", "-z", commit) if commit else ():
         details, _, path = record.partition("\t")
@@ -115,35 +115,27 @@ def list_commit(repository: Repository, commit: str | None) -> Listing:
     return files
 
 
-def _suspects(repository: Repository, head: str | None, committed: Listing) -> set[str]:
-    """Every path whose bytes on disk may not be those of the commit."""
+def _possibly_changed(repository: Repository, head: str | None, committed: Listing) -> set[str]:
+    """Return every path whose bytes on disk may differ from those in the commit."""
     filters = _filters(repository)
-    # Git compares recently written files through their filter, which may be missing or slow.
+    # Filters are turned off: git would run them on recently written files, and they may be missing or slow.
     settings = ("clean=", "process=", "required=false")
-    unfiltered = [
-        word for name in filters for setting in settings for word in ("-c", f"filter.{name}.{setting}")
-    ]
-    suspects = set[str]()
+    overrides = (f"filter.{name}.{setting}" for name in filters for setting in settings)
+    unfiltered = [word for override in overrides for word in ("-c", override)]
+    candidates = set[str]()
     if head:
-        differences = (
-            "diff-index",
-            "-z",
-            "--name-only",
-            "--no-renames",
-            "--ignore-submodules=all",
-            head,
-            "--",
-        )
-        suspects.update(repository.records(*unfiltered, *differences))
+        diff = ("diff-index", "-z", "--name-only", "--no-renames", "--ignore-submodules=all", head, "--")
+        candidates.update(repository.records(*unfiltered, *diff))
     for record in repository.records("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard"):
-        # Any other tag marks a file that is untracked, unmerged, outside a sparse checkout or assumed unchanged.
+        # A tag other than H marks a file as untracked, unmerged, outside a sparse checkout or assumed unchanged.
         if (record[0] != "H" or not head) and not record.endswith("/"):
-            suspects.add(record[2:])
+            candidates.add(record[2:])
     for name in filters:
-        if re.fullmatch(r"[\w-]+", name, re.ASCII):  # All that a pathspec can name.
-            suspects.update(repository.records("ls-files", "-z", "--", f":(attr:filter={name})"))
-    suspects.update(_resized(repository, {path: committed[path] for path in committed.keys() - suspects}))
-    return suspects
+        if re.fullmatch(r"[\w-]+", name, re.ASCII):  # A pathspec cannot express any other name.
+            candidates.update(repository.records("ls-files", "-z", "--", f":(attr:filter={name})"))
+    clean = {path: committed[path] for path in committed.keys() - candidates}
+    candidates.update(_with_different_size(repository, clean))
+    return candidates
 
 
 def _filters(repository: Repository) -> set[str]:
@@ -151,16 +143,12 @@ def _filters(repository: Repository) -> set[str]:
     return {key.removeprefix("filter.").rpartition(".")[0] for key in keys}
 
 
-def _resized(repository: Repository, clean: Listing) -> Iterator[str]:
-    """Git calls a file clean after converting its line endings or encoding. Its size gives it away."""
+def _with_different_size(repository: Repository, clean: Listing) -> Iterator[str]:
+    """Find files that git calls clean only after converting line endings or encoding: their size is not the blob's."""
     root = f"{repository.root}/"
-    asked = "".join(f"{entry.oid}\n" for entry in clean.values()).encode()
-    sizes = (
-        repository.git("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=asked)
-        .decode()
-        .splitlines()
-    )
-    for path, size in zip(clean, sizes, strict=True):
+    oids = "".join(f"{entry.oid}\n" for entry in clean.values()).encode()
+    sizes = repository.git("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=oids)
+    for path, size in zip(clean, sizes.decode().splitlines(), strict=True):
         try:
             if str(os.lstat(root + path).st_size) != size:
                 yield path
@@ -169,5 +157,5 @@ def _resized(repository: Repository, clean: Listing) -> Iterator[str]:
 
 
 @cache
-def _manifest() -> TypeAdapter[list[Change]]:
+def _manifest_adapter() -> TypeAdapter[list[Change]]:
     return TypeAdapter(list[Change])

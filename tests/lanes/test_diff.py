@@ -5,21 +5,21 @@ from tests.repos import Repo
 
 
 def test_git_applies_the_patch_for_every_kind_of_change(repo, tmp_path):
-    odd = os.fsdecode(b'sp ace "\xff\n')
-    before = {
-        "text": "a\r\nb",
-        "gone": "1\n",
-        "empty": "",
-        "mode": "1",
-        "bin": b"\0a",
-        odd: "1\n",
-        "link": "1",
-        "a b": "1\n",
-    }
+    odd_name = os.fsdecode(b'sp ace "\xff\n')
+    before = {"text": "a\r\nb", "gone": "1\n", "empty": "", "mode": "1", "bin": b"\0a", "link": "1"}
+    before |= {odd_name: "1\n", "a b": "1\n"}
     repo.commit(before)
     old = repo.snapshot()[2]
     repo.write(
-        {"text": "a\r\nc", "gone": None, "empty": None, "bin": b"\0b", odd: "2\n", "link": None, "a b": "2\n"}
+        {
+            "text": "a\r\nc",
+            "gone": None,
+            "empty": None,
+            "bin": b"\0b",
+            odd_name: "2\n",
+            "link": None,
+            "a b": "2\n",
+        }
     )
     repo.write({"new/empty": "", "new/é.bin": b"\0\xff"})
     (repo.root / "mode").chmod(0o755)

@@ -39,6 +39,6 @@ def test_no_globs_match_nothing():
 
 
 @given(st.text("ab*?[]!^-{},\\", min_size=1, max_size=10))
-def test_any_text_is_a_glob_that_names_itself(glob):
+def test_any_text_is_a_glob_that_matches_itself(glob):
     assert Globs([glob]).matches(glob)
     assert not is_literal(glob) or not Globs([glob]).matches(glob + "a")

@@ -28,7 +28,7 @@ def edited(content, old, new):
         ("é\u2028 = 1".encode(), "1", "ü", "é\u2028 = ü".encode()),
     ],
 )
-def test_an_edit_changes_only_what_it_names(content, old, new, expected):
+def test_an_edit_changes_only_the_replaced_text(content, old, new, expected):
     assert edited(content, old, new) == expected
 
 
@@ -53,17 +53,15 @@ def test_bytes_outside_an_edit_stay_identical(bom, before, inside, after, new):
     assert TextView(result).text == view.text[:start] + new + view.text[end:]
 
 
-def test_a_rewrite_keeps_the_conventions_that_read_hides():
+def test_a_rewrite_keeps_the_bom_line_endings_and_encoding():
     assert TextView(b"\xef\xbb\xbfa\r\n").rewritten("b\nc\n") == b"\xef\xbb\xbfb\r\nc\r\n"
     assert TextView(b"caf\xe9\n").rewritten("café!\n") == b"caf\xe9!\n"
 
 
-def test_a_miss_shows_the_nearest_text_and_its_white_space():
-    said = closest_passage("x = 1\ndef f():\n\treturn 1\n", "def f():\n    return 1")
-    assert (
-        said
-        == "The nearest text is at line 2:\ndef f():\n\treturn 1\nThe file has '\\treturn 1' where you wrote '    return 1'."
-    )
+def test_a_failed_match_shows_the_nearest_text_and_its_white_space():
+    message = closest_passage("x = 1\ndef f():\n\treturn 1\n", "def f():\n    return 1")
+    difference = "The file has '\\treturn 1' where you wrote '    return 1'."
+    assert message == f"The nearest text is at line 2:\ndef f():\n\treturn 1\n{difference}"
 
 
 def test_pages_add_up_to_the_text():
