@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -70,10 +70,12 @@ def placeholder_objection(path: str) -> str:
     return f"{PLACEHOLDER} stands for a secret and must not end up in {path}. Edit the text around it."
 
 
-def known_secrets(root: Path, directories: Iterable[str], settings: Settings | None = None) -> Iterator[str]:
-    """Yield the secrets in the environment, the user's credential files, and secret files in `directories`."""
+def known_secrets(
+    root: Path, directories: Iterable[str], settings: Settings | None = None, *, keys: Mapping[str, str] = {}
+) -> Iterator[str]:
+    """Yield the secrets in variables (`keys` and `os.environ`), the user's credential files, and `directories`."""
     key_names = {provider.key_env for provider in settings.providers.values()} if settings else set()
-    for name, value in os.environ.items():
+    for name, value in (*keys.items(), *os.environ.items()):
         yield from _secrets_in("KEY" if name in key_names else name, value, in_secret_file=False)
     for path in (*_secret_files(root, directories), *(Path.home() / name for name in _HOME_FILES)):
         with suppress(OSError):

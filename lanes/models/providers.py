@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -49,12 +50,14 @@ class Endpoint:
         return text
 
 
-def check_model(name: str, settings: Settings) -> None:
+def check_model(name: str, settings: Settings, *, keys: Mapping[str, str] = {}) -> None:
     """Raise `UserError` unless the model has a valid provider, URL and key. Nothing is sent."""
-    find_endpoint(name, settings)
+    find_endpoint(name, settings, keys=keys)
 
 
-def find_endpoint(model: str, settings: Settings, *, needs_key: bool = True) -> Endpoint:
+def find_endpoint(
+    model: str, settings: Settings, *, keys: Mapping[str, str] = {}, needs_key: bool = True
+) -> Endpoint:
     prefix, _, name = model.strip().partition("/")
     known = [*(PRESETS | settings.providers)]
     if not (prefix and name and name.isprintable()):
@@ -75,7 +78,7 @@ def find_endpoint(model: str, settings: Settings, *, needs_key: bool = True) -> 
     url = _endpoint_url(override or provider.base_url, api.url_path, url_setting)
     # The provider's own server needs a key, but another server that the user points the preset at may not.
     is_default_host = prefix in PRESETS and url.hostname == urlsplit(PRESETS[prefix].base_url).hostname
-    key = _read_key(provider.key_env)
+    key = _read_key(provider.key_env, keys)
     if needs_key and provider.key_env and not key and (is_default_host or (spec and spec.key_env)):
         otherwise = f", or set {url_setting} to a server that needs none" if is_default_host else ""
         raise UserError(f"{provider.key_env} is not set.", hint=f"Set it to your key{otherwise}.")
@@ -120,8 +123,8 @@ def _endpoint_url(base: str, path: str, setting: str) -> SplitResult:
     return url._replace(path=root + path)
 
 
-def _read_key(variable: str) -> str:
-    key = os.environ.get(variable, "").strip()
+def _read_key(variable: str, keys: Mapping[str, str]) -> str:
+    key = keys.get(variable, os.environ.get(variable, "")).strip()
     if not (key.isascii() and key.isprintable()):
         hint = "Copy the key again."
         raise UserError(f"{variable} holds a line break or another character that no key has.", hint=hint)

@@ -1,6 +1,6 @@
 """This `Model` serves every provider. It encodes a request, sends it, and retries when that can help."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -30,12 +30,14 @@ _FAILURE_MESSAGES: dict[Cause, str] = {
 
 
 @asynccontextmanager
-async def open_models(settings: Settings, policy: RetryPolicy | None = None) -> AsyncIterator[Model]:
-    """Yield a `Model` that serves any `PROVIDER/NAME`. It does no work until its first request."""
+async def open_models(
+    settings: Settings, policy: RetryPolicy | None = None, *, keys: Mapping[str, str] = {}
+) -> AsyncIterator[Model]:
+    """Yield a `Model` for any `PROVIDER/NAME`. It starts lazily, and looks for a key in `keys` before `os.environ`."""
     policy = policy or RetryPolicy()
     if timeout_s := settings.request.timeout_s:
         policy = replace(policy, stall_s=timeout_s, attempt_s=max(policy.attempt_s, timeout_s))
-    models = _RemoteModels(settings, policy)
+    models = _RemoteModels(settings, policy, keys)
     try:
         yield models
     finally:
@@ -49,9 +51,10 @@ def body_of(request: Request, settings: Settings) -> bytes:
 
 
 class _RemoteModels:
-    def __init__(self, settings: Settings, policy: RetryPolicy) -> None:
+    def __init__(self, settings: Settings, policy: RetryPolicy, keys: Mapping[str, str]) -> None:
         self._settings = settings
         self._policy = policy
+        self._keys = keys
         self._adapters: dict[str, ModelAdapter] = {}
         self._last_requests: dict[str, Request] = {}
         self._schedulers: dict[tuple[str, str], RequestScheduler] = {}
@@ -60,7 +63,7 @@ class _RemoteModels:
     async def reply(self, request: Request) -> Response | Failure:
         if request.model not in self._adapters:
             try:
-                endpoint = find_endpoint(request.model, self._settings)
+                endpoint = find_endpoint(request.model, self._settings, keys=self._keys)
             except UserError as error:
                 return Failure("rejected", f"{error.message} {error.hint}")
             self._adapters[request.model] = ModelAdapter(request.model, endpoint, self._settings)

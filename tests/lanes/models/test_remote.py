@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import weakref
@@ -5,6 +6,7 @@ import weakref
 import pytest
 import trio
 
+from lanes.files.redaction import known_secrets
 from lanes.models import check_model, open_models
 from lanes.models.chat import ChatCompletions
 from lanes.models.history_encoder import HistoryEncoder
@@ -153,6 +155,29 @@ async def test_a_custom_provider_needs_only_configuration(server, monkeypatch, p
     assert (head.target, server.sent()["seed"], server.sent()["model"]) == (target, 1, "x")
     assert header in head.headers
     assert [value for name, value in head.headers if name == b"anthropic-version"] == [b"9"]
+
+
+@pytest.mark.parametrize(("variable", "sent"), [("OPENAI_API_KEY", b"given"), ("OTHER_KEY", b"inherited")])
+async def test_a_given_key_overrides_the_environment(server, monkeypatch, variable, sent):
+    monkeypatch.setenv("OPENAI_API_KEY", "inherited")
+    async with open_models(DEFAULTS, keys={variable: "given"}) as models:
+        await models.reply(request())
+    assert (b"authorization", b"Bearer " + sent) in server.heads[0].headers
+    assert os.environ["OPENAI_API_KEY"] == "inherited"
+
+
+def test_a_given_key_is_checked_like_an_environment_variable():
+    check_model(MODEL, DEFAULTS, keys={"OPENAI_API_KEY": "given"})
+    with pytest.raises(UserError, match="holds a line break"):
+        check_model(MODEL, DEFAULTS, keys={"OPENAI_API_KEY": "sk-a\nb"})
+
+
+def test_given_keys_are_secrets_by_the_same_rules_as_environment_variables(monkeypatch, tmp_path):
+    monkeypatch.setenv("A_KEY", "inherited-1")
+    keys = {"A_KEY": "given-key-1", "ACME": "given-key-2", "EDITOR": "not-secret", "SHORT_KEY": "x"}
+    settings = Settings(providers={"acme": {"key_env": "ACME"}})
+    found = set(known_secrets(tmp_path, [], settings, keys=keys))
+    assert found & {"inherited-1", *keys.values()} == {"inherited-1", "given-key-1", "given-key-2"}
 
 
 @pytest.mark.parametrize("name", PRESETS)
