@@ -89,11 +89,12 @@ def closest_passage(text: str, wanted: str) -> str:
     anchors = sorted(enumerate(line.strip()[:200] for line in wanted_lines), key=lambda pair: -len(pair[1]))
     known = set(stripped)
     index, anchor = next((pair for pair in anchors if pair[1] and pair[1] in known), anchors[0])
-    candidates = set(stripped[:NEAREST_LINES_MAX])
-    close = [anchor] if anchor in known else get_close_matches(anchor, candidates, 1, 0.4)
-    if not close:
-        return "Nothing in the file resembles it."
-    first = max(0, stripped.index(close[0]) - index)
+    if anchor not in known:
+        close = get_close_matches(anchor, set(stripped[:NEAREST_LINES_MAX]), 1, 0.4)
+        if not close:
+            return "Nothing in the file resembles it."
+        anchor = close[0]
+    first = max(0, stripped.index(anchor) - index)
     passage = lines[first : first + len(wanted_lines)]
     message = f"The nearest text is at line {first + 1}:\n{''.join(passage)[:2000].rstrip()}"
     for line, wanted_line in zip(passage, wanted_lines, strict=False):

@@ -98,7 +98,7 @@ class RequestScheduler:
 
     def _record_error(self, error: ProviderError) -> None:
         self._reached |= not isinstance(error, Unreachable)
-        # After any error but a key or quota error, requests go together, or each in turn would wait on a dead server.
+        # Only a key or quota error keeps requests going one at a time. On a dead server, that would take far too long.
         self._key_unverified = False
         if error.cause in ("unauthorized", "quota"):
             self._shared_error = trio.current_time() + self._policy.refusal_memory_s, error
