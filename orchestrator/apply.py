@@ -80,9 +80,9 @@ async def _move(
     reverts: tuple[str, ...] = (),
 ) -> tuple[Change, ...]:
     """Make `steps` on the user's files, which amounts to `changes` in the job's terms."""
-    if business := session.project.repository.unfinished_business():
+    if operation := session.project.repository.operation_in_progress():
         raise ApplyRefused(
-            f"A git {business} is in progress, so no file was changed.", hint="Finish or abort it first."
+            f"A git {operation} is in progress, so no file was changed.", hint="Finish or abort it first."
         )
     async with _repository_lock(session):
         current = await working_tree(session, [change for step in steps for change in step])

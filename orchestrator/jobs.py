@@ -187,8 +187,8 @@ async def _look(project: Project, order: Order, observer: Observer) -> Scan:
         links = (path for path, entry in found.base.files.items() if entry.mode == "link")
         if passed_over := sorted(filter(Globs(order.globs).matches, [*found.hidden, *links])):
             observer.on_notice(f"Left out, as secret files or symbolic links: {listed(passed_over)}.")
-    if business := project.repository.unfinished_business():
-        observer.on_notice(f"A git {business} is in progress. Nothing will be applied until it has ended.")
+    if operation := project.repository.operation_in_progress():
+        observer.on_notice(f"A git {operation} is in progress. Nothing will be applied until it has ended.")
     return found
 
 
