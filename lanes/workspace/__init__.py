@@ -1,7 +1,7 @@
-"""Where a lane's commands run."""
+"""A workspace runs a lane's commands and reports the files that they changed."""
 
+from lanes.workspace.entry_points import describe, open_workspace, remove_unused_caches, run_unconfined
 from lanes.workspace.interface import BackendInfo, Command, CommandResult, Workspace
-from lanes.workspace.opening import describe, open_workspace, remove_unused_caches
 
 __all__ = [
     "BackendInfo",
@@ -11,4 +11,5 @@ __all__ = [
     "describe",
     "open_workspace",
     "remove_unused_caches",
+    "run_unconfined",
 ]

@@ -1,4 +1,4 @@
-"""Running a command is a function: `(tree, command) → (output, changes)`."""
+"""A workspace runs a command as a function: `(tree, command) → (output, changes)`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,38 +10,38 @@ from lanes.files.tree import File, Tree
 @dataclass(frozen=True, slots=True)
 class Command:
     script: str
-    """For bash, at the root of the lane's tree. It may be longer than the kernel allows an argument to be."""
+    """Bash runs the script at the root of the lane's tree. The kernel's limit on arguments does not apply."""
     timeout_s: float | None = None
-    """Counted from its start, not from when it began to wait for a slot."""
+    """The timeout counts from the command's start, and leaves out the wait for a free slot."""
     on_output: Callable[[bytes], None] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class CommandResult:
     output: bytes
-    """Standard output and standard error, interleaved."""
+    """The output interleaves standard output and standard error."""
     status: int | None
-    """The exit status, or `None` if the command ran out of time."""
+    """The exit status is `None` if the command timed out."""
     files: Mapping[str, File | None] = field(default_factory=dict)
-    """The paths that now differ from the given tree, where `None` means deleted. Scratch is left out."""
+    """These files now differ from the given tree, and `None` means deleted. Scratch is left out."""
     notes: tuple[str, ...] = ()
-    """What the model and the user should know besides, such as the option that allows a blocked action."""
+    """Notes give the model and the user further facts, such as the option that allows a blocked action."""
     seconds: float = 0
 
 
 @dataclass(frozen=True, slots=True)
 class BackendInfo:
-    """How commands would run on this machine."""
+    """This record describes how commands would run on this machine."""
 
     backend: Literal["overlay", "checkout"]
     confinement: str
-    """The mechanism, in a few words."""
+    """This text names the confinement mechanism in a few words."""
     enforces: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
     advice: str | None = None
-    """How to get the better back end, if this is not it."""
+    """The advice says how to get the overlay back end, if it is not in use."""
     refusal: str | None = None
-    """Why commands are refused, if they are."""
+    """The refusal says why commands cannot run, and is `None` if they can."""
 
 
 class Workspace(Protocol):
@@ -54,4 +54,4 @@ class Workspace(Protocol):
         """
 
     async def release(self, lane: str) -> None:
-        """The lane has ended: drop its scratch. Free for a lane that ran no command."""
+        """Drop the scratch of a lane that has ended. This costs nothing if the lane ran no command."""

@@ -1,10 +1,8 @@
-"""The workspace that runs commands on this machine."""
+"""The local workspace runs commands on this machine."""
 
 import errno
-import math
 import os
 import shutil
-import tempfile
 import threading
 from collections import defaultdict
 from contextlib import ExitStack, suppress
@@ -16,38 +14,31 @@ import trio
 from lanes.files.contents import Contents
 from lanes.files.tree import Base, Tree
 from lanes.git.repository import Repository
-from lanes.workspace.backends import choose_backend
-from lanes.workspace.blocked import explain
-from lanes.workspace.checkout import CheckoutRoom
-from lanes.workspace.files import remove
-from lanes.workspace.ground import Ground, lay_ground
+from lanes.workspace.backend_choice import choose_backend
+from lanes.workspace.base.shared_base import SharedBase
+from lanes.workspace.checkout.directory import CheckoutDirectory
+from lanes.workspace.disk.cache import WorkspaceCache
+from lanes.workspace.disk.files import remove
 from lanes.workspace.interface import Command, CommandResult
-from lanes.workspace.output import Output
-from lanes.workspace.room import Room
-from lanes.workspace.scratch import Scratch
-from lanes.workspace.shell import environment, shell_argv, shell_input
+from lanes.workspace.lane.directory import LaneDirectory
+from lanes.workspace.lane.hints import suggest_options
+from lanes.workspace.lane.shell import environment, shell_argv, shell_input
+from lanes.workspace.overlay.directory import OverlayDirectory
+from lanes.workspace.process.runner import NUL_REFUSAL, run_command
 from oplog import Settings, Snapshot, UserError, storable
 from oplog.disk import writing_to
 
 FREE_BYTES_MIN = 256 << 10
-# Together these keep a cancelled job's exit under a second.
-SETTLING_S_MAX = 0.3
+# With the runner's `EXIT_WAIT_S_MAX`, this limit keeps a cancelled job's exit under a second.
 CLOSING_S_MAX = 0.4
 
 
 @dataclass
-class _Tenant:
-    turn: trio.Lock = field(default_factory=trio.Lock)
-    room: Room | None = None
+class _ActiveLane:
+    lock: trio.Lock = field(default_factory=trio.Lock)
+    directory: LaneDirectory | None = None
     variables: dict[str, str] = field(default_factory=dict)
     is_set_up: bool = False
-
-
-@dataclass(frozen=True)
-class _Site:
-    directory: Path
-    ground: Ground
-    room_type: type[Room]
 
 
 class LocalWorkspace:
@@ -56,156 +47,123 @@ class LocalWorkspace:
     ) -> None:
         self._repository, self._contents, self._snapshot, self._base = repository, contents, snapshot, base
         self._settings = settings
-        self._scratch = Scratch(repository)
+        self._cache = WorkspaceCache(repository)
         self._slots = trio.CapacityLimiter(settings.command_jobs or _cores())
-        self._tenants = defaultdict[str, _Tenant](_Tenant)
-        self._vacant: list[Room] = []
-        self._opening = trio.Lock()
-        self._site: _Site | None = None
-        self._closing = ExitStack()
+        self._lanes = defaultdict[str, _ActiveLane](_ActiveLane)
+        self._free_directories: list[LaneDirectory] = []
+        self._prepare_lock = trio.Lock()
+        self._shared: SharedBase | None = None
+        self._directory_type: type[LaneDirectory] = CheckoutDirectory
+        self._cleanup = ExitStack()
 
     async def run(self, lane: str, tree: Tree, command: Command) -> CommandResult:
         if "\0" in command.script:
-            return CommandResult(b"bash: a command cannot contain a NUL character\n", 126)
-        tenant = self._tenants[lane]
-        async with tenant.turn:
-            with writing_to(self._scratch.path):
-                async with self._opening:
-                    site = self._site = self._site or await trio.to_thread.run_sync(self._open)
+            return CommandResult(NUL_REFUSAL, 126)
+        active = self._lanes[lane]
+        async with active.lock:
+            with writing_to(self._cache.path):
+                async with self._prepare_lock:
+                    self._shared = self._shared or await trio.to_thread.run_sync(self._prepare)
                 async with self._slots:
-                    if tenant.room is None:
-                        await self._move_in(tenant, site)
-                    with self._scratch.slot() as slot:
-                        tenant.variables |= {"PI_LANE": lane, "PI_SLOT": str(slot)}
-                        return await self._set_up(tenant, tree) or await self._run(tenant, tree, command)
+                    if active.directory is None:
+                        await self._assign_directory(active, self._shared)
+                    with self._cache.slot() as slot:
+                        active.variables |= {"PI_LANE": lane, "PI_SLOT": str(slot)}
+                        return await self._set_up(active, tree) or await self._run(active, tree, command)
 
     async def release(self, lane: str) -> None:
-        if tenant := self._tenants.pop(lane, None):
-            async with tenant.turn:
-                if tenant.room and tenant.room.reusable:
-                    self._vacant.append(tenant.room)
-                elif tenant.room:
-                    await tenant.room.settle()
-                    await trio.to_thread.run_sync(_discard, tenant.room.directory, abandon_on_cancel=True)
+        if active := self._lanes.pop(lane, None):
+            async with active.lock:
+                if active.directory and active.directory.reusable:
+                    self._free_directories.append(active.directory)
+                elif active.directory:
+                    await active.directory.wait_for_exit()
+                    await trio.to_thread.run_sync(_try_remove, active.directory.path, abandon_on_cancel=True)
 
     async def close(self, *, interrupted: bool) -> None:
-        """Removing a large tree takes longer than anyone should wait. `rm` or the next process finishes."""
-        closing = threading.Thread(target=self._closing.close, daemon=True)
-        closing.start()
+        """Start removing the directories. A large tree takes too long, so `rm` or the next pi finishes it."""
+        cleanup = threading.Thread(target=self._cleanup.close, daemon=True)
+        cleanup.start()
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(closing.join, CLOSING_S_MAX, limiter=trio.CapacityLimiter(1))
+            await trio.to_thread.run_sync(cleanup.join, CLOSING_S_MAX, limiter=trio.CapacityLimiter(1))
             # Someone who interrupts pi expects no process to be left.
-            if closing.is_alive() and self._site and not interrupted:
-                await trio.run_process(
-                    ["/bin/sh", "-c", 'rm -rf -- "$0" >/dev/null 2>&1 &', self._site.directory],
-                    cwd="/",
-                    check=False,
-                    start_new_session=True,
-                )
+            if cleanup.is_alive() and self._shared and not interrupted:
+                argv = ["/bin/sh", "-c", 'rm -rf -- "$0" >/dev/null 2>&1 &', str(self._shared.run_directory)]
+                await trio.run_process(argv, cwd="/", check=False, start_new_session=True)
 
-    def _open(self) -> _Site:
+    def _prepare(self) -> SharedBase:
         sandbox = self._settings.sandbox
         backend = choose_backend(self._repository, sandbox)
         if backend.refusal:
             raise UserError(backend.refusal, hint=backend.advice or "")
-        room_type: type[Room] = CheckoutRoom
         if backend.backend == "overlay":
-            from lanes.workspace.overlay import OverlayRoom
-
-            room_type = OverlayRoom
-        directory = self._closing.enter_context(self._scratch.claim_run())
-        self._closing.callback(_discard, directory)
-        with ExitStack() as claims:
-            ground = lay_ground(
+            self._directory_type = OverlayDirectory
+        run_directory = self._cleanup.enter_context(self._cache.lock_run_directory())
+        self._cleanup.callback(_try_remove, run_directory)
+        with ExitStack() as locks:
+            shared = SharedBase(
                 *(self._repository, self._contents, self._snapshot, self._base, sandbox),
-                run_directory=directory,
-                base_directory=claims.enter_context(self._scratch.claim_base()),
-                objects_seen_at=room_type.objects_seen_at(self._repository),
+                run_directory=run_directory,
+                base_directory=locks.enter_context(self._cache.lock_base_directory()),
+                objects_mount=self._directory_type.objects_mount or self._repository.objects_dir,
             )
-            sweeping = threading.Thread(target=self._scratch.sweep_abandoned, daemon=True)
-            sweeping.start()
-            self._closing.callback(sweeping.join, CLOSING_S_MAX / 2)
-            self._closing.push(claims.pop_all())
-        return _Site(directory, ground, room_type)
+            remover = threading.Thread(target=self._cache.remove_abandoned, daemon=True)
+            remover.start()
+            self._cleanup.callback(remover.join, CLOSING_S_MAX / 2)
+            self._cleanup.push(locks.pop_all())
+        return shared
 
-    async def _move_in(self, tenant: _Tenant, site: _Site) -> None:
-        if self._vacant:
-            room = self._vacant.pop()
-        else:
-            room = site.room_type(Path(tempfile.mkdtemp(prefix="", dir=site.directory)), site.ground)
+    async def _assign_directory(self, active: _ActiveLane, shared: SharedBase) -> None:
+        directory = self._free_directories.pop() if self._free_directories else self._directory_type(shared)
         try:
-            await room.settle()
-            await trio.to_thread.run_sync(room.clear)
+            await directory.wait_for_exit()
+            await trio.to_thread.run_sync(directory.clear)
         except BaseException:
-            self._vacant.append(room)
+            self._free_directories.append(directory)
             raise
-        tenant.room, tenant.variables = room, environment(site.ground, room.view)
+        active.directory, active.variables = directory, environment(shared, directory.paths)
 
-    async def _set_up(self, tenant: _Tenant, tree: Tree) -> CommandResult | None:
-        """The failure, if there is one. What `setup` creates is scratch, and what it changes is undone."""
-        if tenant.is_set_up or not self._settings.setup:
+    async def _set_up(self, active: _ActiveLane, tree: Tree) -> CommandResult | None:
+        """Run `setup` once, and return its result if it fails. New files become scratch; edits are undone."""
+        if active.is_set_up or not self._settings.setup:
             return None
-        ran = await self._run(tenant, tree, Command(self._settings.setup, self._settings.command_timeout_s))
-        assert tenant.room
-        tenant.room.layer.disown(path for path, file in ran.files.items() if file and not tree.get(path))
-        tenant.is_set_up = ran.status == 0
-        note = f"The command did not run, because the setup command failed first: {self._settings.setup}"
-        return None if tenant.is_set_up else replace(ran, files={}, notes=(note, *ran.notes))
+        setup = Command(self._settings.setup, self._settings.command_timeout_s)
+        result = await self._run(active, tree, setup)
+        created = (path for path, file in result.files.items() if file and not tree.get(path))
+        assert active.directory
+        active.directory.layer.mark_as_scratch(created)
+        active.is_set_up = result.status == 0
+        note = f"The command did not run, because the setup command failed first: {setup.script}"
+        return None if active.is_set_up else replace(result, files={}, notes=(note, *result.notes))
 
-    async def _run(self, tenant: _Tenant, tree: Tree, command: Command) -> CommandResult:
-        room = tenant.room
-        assert room
-        layer, sieve = room.layer, room.ground.sieve
-        await room.settle()
-        if layer.needs_survey:
-            await trio.to_thread.run_sync(layer.survey, sieve)
-        if changes := tree.changes_since(layer.shows):
+    async def _run(self, active: _ActiveLane, tree: Tree, command: Command) -> CommandResult:
+        directory = active.directory
+        assert directory
+        layer = directory.layer
+        await directory.wait_for_exit()
+        if layer.needs_scan:
+            await trio.to_thread.run_sync(layer.scan)
+        if changes := tree.changes_since(layer.tree):
             files = {change.path: change.after and self._contents.file(change.after) for change in changes}
-            await trio.to_thread.run_sync(layer.show, changes, files)
-        layer.hand_over()
-        started = trio.current_time()
-        output, status = await _execute(room, command, tenant.variables)
-        seconds = trio.current_time() - started
-        # A command that ran out of room may have left half a file, whatever its exit status.
-        if shutil.disk_usage(room.directory).free < FREE_BYTES_MIN:
+            await trio.to_thread.run_sync(layer.apply, changes, files)
+        layer.mark_command_start()
+        with shell_input(command.script, directory.paths.root, active.variables, directory.path) as stdin:
+            result = await run_command(directory, shell_argv(), stdin, command)
+        output, failed = result.output, result.status != 0
+        # A command that filled the disk may have left half a file, whatever its exit status.
+        if shutil.disk_usage(directory.path).free < FREE_BYTES_MIN:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        survey = await trio.to_thread.run_sync(layer.survey, sieve)
-        blocked = explain(command.script, output, status != 0, room.ground, room.view, tenant.variables)
-        notes = tuple(map(storable, dict.fromkeys([*survey.notes, *blocked])))
-        if room.view.root != self._repository.root:
+        changed = await trio.to_thread.run_sync(layer.scan)
+        hints = suggest_options(command.script, output, failed, directory, active.variables)
+        notes = tuple(map(storable, dict.fromkeys([*changed.notes, *hints])))
+        if directory.paths.root != self._repository.root:
             # A checkout's own path differs from run to run, and means nothing to the file tools.
-            output = output.replace(os.fsencode(f"{room.view.root}/"), b"")
-        return CommandResult(output, status, survey.files, notes, seconds)
+            output = output.replace(os.fsencode(f"{directory.paths.root}/"), b"")
+        return replace(result, output=output, files=changed.files, notes=notes)
 
 
-async def _execute(room: Room, command: Command, variables: dict[str, str]) -> tuple[bytes, int | None]:
-    status, argv = None, shell_argv()
-    with (
-        Output(command.on_output) as output,
-        shell_input(command.script, room.view.root, variables, room.directory) as stdin,
-    ):
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(output.follow)
-                with trio.move_on_after(math.inf if command.timeout_s is None else command.timeout_s):
-                    status = await room.execute(argv, stdin, output.writer)
-                await room.settle()
-                nursery.cancel_scope.cancel()
-        except* OSError as errors:
-            hint = "If the system is short of processes or open files, lower --command-jobs."
-            raise UserError(f"Cannot run a command: {_first(errors)}.", hint=hint) from errors
-        finally:
-            with trio.move_on_after(SETTLING_S_MAX, shield=True):
-                await room.settle()
-        return output.finish(), status
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-def _discard(directory: Path) -> None:
-    # A later process sweeps up whatever cannot be removed now.
+def _try_remove(directory: Path) -> None:
+    # A later process removes whatever cannot be removed now.
     with suppress(OSError):
         remove(directory)
 

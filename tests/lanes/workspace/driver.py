@@ -1,4 +1,4 @@
-"""Driving a workspace as the agent does."""
+"""The tests drive a workspace through this module, in the same way as the agent does."""
 
 import fcntl
 from contextlib import asynccontextmanager
@@ -15,11 +15,11 @@ if os.fork() == 0:
         os.setsid()
     time.sleep(600)
 '"""
-"""A command that leaves behind a detached child, which holds the output pipe and a lock on its argument."""
+"""This command leaves a detached child behind, which holds the output pipe and a lock on its argument."""
 
 
-class Lanes:
-    """Keeps each lane's tree, and takes a command's changes into it unless told not to."""
+class LaneTrees:
+    """This class keeps each lane's tree, and applies a command's changes to it unless `keep` is false."""
 
     def __init__(self, workspace, base, contents):
         self.workspace, self.base, self.contents = workspace, base, contents
@@ -34,16 +34,16 @@ class Lanes:
         self.trees[lane] = tree.apply(await self.contents.store(versions))
 
     async def run(self, script, lane="a", *, keep=True, **options):
-        ran = await self.workspace.run(lane, self.trees.get(lane, self.base), Command(script, **options))
+        result = await self.workspace.run(lane, self.trees.get(lane, self.base), Command(script, **options))
         if keep:
-            await self.write(ran.files, lane)
-        return ran
+            await self.write(result.files, lane)
+        return result
 
-    async def say(self, script, lane="a"):
-        """The output of a script that must succeed."""
-        ran = await self.run(f"set -e\n{script}", lane)
-        assert ran.status == 0, ran
-        return ran.output.decode()
+    async def output_of(self, script, lane="a"):
+        """Run a script that must succeed, and return its output."""
+        result = await self.run(f"set -e\n{script}", lane)
+        assert result.status == 0, result
+        return result.output.decode()
 
 
 @asynccontextmanager
@@ -51,7 +51,7 @@ async def open_lanes(repo, backend, *, setup=None, command_jobs=None, **sandbox)
     repository, snapshot, tree, contents = repo.snapshot()
     settings = Settings(setup=setup, command_jobs=command_jobs, sandbox=Sandbox(backend=backend, **sandbox))
     async with open_workspace(repository, contents, snapshot, tree.base, settings) as workspace:
-        yield Lanes(workspace, tree, contents)
+        yield LaneTrees(workspace, tree, contents)
 
 
 def text(content):
@@ -59,7 +59,7 @@ def text(content):
 
 
 def is_locked(path):
-    """Whether any process still holds the lock: a way to see survivors that needs no process ID."""
+    """Say whether any process still holds the lock. That finds surviving processes without their IDs."""
     with open(path) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -7,16 +7,18 @@ async def test_git_works_on_private_state_and_the_result_is_the_tree(repo, opene
     repo.git("tag", "v1")
     async with opened() as lanes:
         before = repo.git("for-each-ref"), (repo.root / ".git/index").read_bytes()
-        assert await lanes.say("git status -s; git describe --tags; git log --format=%s") == "v1\nwork\n"
-        ran = await lanes.run(
+        assert (
+            await lanes.output_of("git status -s; git describe --tags; git log --format=%s") == "v1\nwork\n"
+        )
+        result = await lanes.run(
             """set -e; git mv old new; git commit -qm moved; printf 2 > z; git stash -q; git stash apply -q
             git branch extra; git config user.name other; git gc -q; git diff --name-only"""
         )
-        assert (ran.status, ran.output) == (0, b"z\n")
+        assert (result.status, result.output) == (0, b"z\n")
         moved = {"old/deep/x": None, "old/y": None, "new/deep/x": text("x"), "new/y": text("y")}
-        assert ran.files == {**moved, "z": text("2")}
+        assert result.files == {**moved, "z": text("2")}
         await lanes.workspace.release("a")
-        assert await lanes.say("git stash list; git status -s; git log --format=%s", "b") == "work\n"
+        assert await lanes.output_of("git stash list; git status -s; git log --format=%s", "b") == "work\n"
     assert (repo.git("for-each-ref"), (repo.root / ".git/index").read_bytes()) == before
 
 
@@ -24,7 +26,7 @@ async def test_a_program_can_rename_a_directory(repo, opened):
     repo.commit({"a/b/c/x": "x", "a/y": "y"})
     async with opened() as lanes:
         program = "import os; os.chdir('a'); os.rename('b/', '../b'); os.chdir('..'); os.rename('a', 'b/a')"
-        assert await lanes.say(f'python3 -ISc "{program}"; ls -A . b | xargs') == ".: .git b b: a c\n"
+        assert await lanes.output_of(f'python3 -ISc "{program}"; ls -A . b | xargs') == ".: .git b b: a c\n"
         assert set(lanes.trees["a"].listing()) == {"b/c/x", "b/a/y"}
 
 
@@ -35,15 +37,19 @@ async def test_filters_line_endings_and_sparseness_are_not_changes(repo, opened)
     repo.git("sparse-checkout", "set", "near")
     repo.write({"untracked": "new"})
     async with opened() as lanes:
-        ran = await lanes.run("git status -s; touch a.*; git status -s; rm a.*; git stash -q; cat a.* unt*")
-    assert (ran.output, ran.files) == (b"a\r\nrawnew", {})
+        result = await lanes.run(
+            "git status -s; touch a.*; git status -s; rm a.*; git stash -q; cat a.* unt*"
+        )
+    assert (result.output, result.files) == (b"a\r\nrawnew", {})
 
 
 async def test_a_committed_secret_is_neither_there_nor_shown_by_git(repo, opened):
     repo.commit({".env": "made-up-secret", "x": "1"})
     async with opened() as lanes:
-        said = await lanes.say('test ! -e .env; test -z "$(git status -s)"; git log -p; git show HEAD:.env')
-    assert "made-up-secret" not in said and "--expose" in said
+        output = await lanes.output_of(
+            'test ! -e .env; test -z "$(git status -s)"; git log -p; git show HEAD:.env'
+        )
+    assert "made-up-secret" not in output and "--expose" in output
 
 
 async def test_submodules_are_there_and_are_not_changes(repo, opened, tmp_path):
@@ -51,15 +57,15 @@ async def test_submodules_are_there_and_are_not_changes(repo, opened, tmp_path):
     repo.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "lib/one")
     repo.commit()
     async with opened() as lanes:
-        ran = await lanes.run("git status -s; cat lib/one/code; echo built > lib/one/out")
-        assert (ran.output, ran.files) == (b"shared", {})
-        assert ran.notes[0].startswith("lib/one is not part of the lane's tree")
+        result = await lanes.run("git status -s; cat lib/one/code; echo built > lib/one/out")
+        assert (result.output, result.files) == (b"shared", {})
+        assert result.notes[0].startswith("lib/one is not part of the lane's tree")
         assert (await lanes.run("true")).notes == ()
 
 
-async def test_a_linked_worktree_of_a_borrowing_clone_has_its_history(repo, backend, tmp_path):
+async def test_a_linked_worktree_of_a_shared_clone_has_its_history(repo, backend, tmp_path):
     repo.commit({"x": "1"})
     repo.git("clone", "-q", "--shared", ".", str(tmp_path / "clone"))
     Repo(tmp_path / "clone").git("worktree", "add", "-q", str(tmp_path / "linked"))
     async with open_lanes(Repo(tmp_path / "linked"), backend) as lanes:
-        assert await lanes.say("git status -s; git show HEAD:x") == "1"
+        assert await lanes.output_of("git status -s; git show HEAD:x") == "1"

@@ -8,22 +8,22 @@ import pytest
 
 
 def install_editable(environment, source):
-    """What `pip install -e` leaves: a path file, and a console script that names its interpreter."""
+    """Create what `pip install -e` leaves: a path file, and a console script that names its interpreter."""
     venv.create(environment, symlinks=True)
     (next(environment.glob("lib/*/site-packages")) / "app.pth").write_text(f"{source}\n")
     (environment / "bin/app").write_text(f"#!{environment}/bin/python\nimport app\n")
     (environment / "bin/app").chmod(0o755)
 
 
-@pytest.mark.parametrize("place", ["repo/.venv", "elsewhere"])
-async def test_an_editable_install_runs_the_code_of_the_lane(repo, opened, tmp_path, monkeypatch, place):
+@pytest.mark.parametrize("location", ["repo/.venv", "elsewhere"])
+async def test_an_editable_install_runs_the_code_of_the_lane(repo, opened, tmp_path, monkeypatch, location):
     repo.commit({".gitignore": ".venv\n", "src/app.py": "print('base')"})
-    install_editable(tmp_path / place, repo.root / "src")
-    monkeypatch.setenv("PATH", f"{tmp_path / place}/bin:{os.environ['PATH']}")
+    install_editable(tmp_path / location, repo.root / "src")
+    monkeypatch.setenv("PATH", f"{tmp_path / location}/bin:{os.environ['PATH']}")
     async with opened() as lanes:
         await lanes.write({"src/app.py": "print('lane')"})
-        assert await lanes.say("app; python -c 'import app'") == "lane\nlane\n"
-        assert await lanes.say("app", "b") == "base\n"
+        assert await lanes.output_of("app; python -c 'import app'") == "lane\nlane\n"
+        assert await lanes.output_of("app", "b") == "base\n"
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
@@ -34,24 +34,27 @@ async def test_a_workspace_link_leads_to_the_code_of_the_lane(repo, opened):
     (repo.root / "node_modules/absolute").symlink_to(repo.root / "packages/a")
     async with opened() as lanes:
         await lanes.write({"packages/a/index.js": "console.log('lane')"})
-        assert await lanes.say("node -r relative -e ''; node -r absolute -e ''") == "lane\nlane\n"
+        assert await lanes.output_of("node -r relative -e ''; node -r absolute -e ''") == "lane\nlane\n"
 
 
-async def test_what_a_lane_installs_is_its_own(repo, opened):
+async def test_what_a_lane_installs_stays_in_that_lane(repo, opened):
     repo.commit({".gitignore": "deps/\n"})
     repo.write({"deps/changed": "user", "deps/removed": "user", "deps/.env": "made-up"})
     before = repo.files()
     async with opened() as lanes:
-        await lanes.say("echo lane >> deps/changed; rm deps/removed; echo 1 | tee deps/new ~/x $TMPDIR/x")
-        assert await lanes.say("cat deps/* ~/x $TMPDIR/x") == "userlane\n1\n1\n1\n"
+        await lanes.output_of(
+            "echo lane >> deps/changed; rm deps/removed; echo 1 | tee deps/new ~/x $TMPDIR/x"
+        )
+        assert await lanes.output_of("cat deps/* ~/x $TMPDIR/x") == "userlane\n1\n1\n1\n"
         await lanes.workspace.release("a")
         assert (
-            await lanes.say("ls -A deps; cat deps/*; ls ~ | grep x || :", "b") == "changed\nremoved\nuseruser"
+            await lanes.output_of("ls -A deps; cat deps/*; ls ~ | grep x || :", "b")
+            == "changed\nremoved\nuseruser"
         )
     assert repo.files() == before
 
 
-async def test_ignored_files_do_not_become_work_when_the_rules_go(repo, opened):
+async def test_ignored_files_do_not_become_work_when_gitignore_is_deleted(repo, opened):
     repo.commit({".gitignore": "deps/\n"})
     repo.write({"deps/x": "user"})
     async with opened() as lanes:
@@ -62,9 +65,9 @@ async def test_lanes_do_not_see_later_edits_and_the_next_job_does(repo, opened):
     repo.commit({"x": "1", "gone/y": "1", "same": "1"})
     async with opened() as lanes:
         repo.write({"x": "2", "gone/y": None, "new": "2"})
-        assert await lanes.say("cat x gone/y; ls | xargs") == "11gone same x\n"
+        assert await lanes.output_of("cat x gone/y; ls | xargs") == "11gone same x\n"
     async with opened() as lanes:
-        assert await lanes.say("cat x; ls | xargs") == "2new same x\n"
+        assert await lanes.output_of("cat x; ls | xargs") == "2new same x\n"
 
 
 async def test_build_products_are_as_fresh_or_stale_as_the_users(repo, opened):
@@ -74,6 +77,6 @@ async def test_build_products_are_as_fresh_or_stale_as_the_users(repo, opened):
         os.utime(repo.root / name, (10**9 + seconds, 10**9 + seconds))
     outdated = "for name in fresh stale; do if [ $name.c -nt $name.o ]; then echo $name; fi; done"
     async with opened() as lanes:
-        assert await lanes.say(outdated) == "stale\n"
+        assert await lanes.output_of(outdated) == "stale\n"
         await lanes.write({"fresh.c": "edited"})
-        assert await lanes.say(outdated) == "fresh\nstale\n"
+        assert await lanes.output_of(outdated) == "fresh\nstale\n"

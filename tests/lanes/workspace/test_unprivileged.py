@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-REPEATED = "test_files.py or test_confinement.py or test_doors.py or private_state or cancelling or installs"
+REPEATED = (
+    "test_files.py or test_access.py or test_port_forwarder.py or private_state or cancelling or installs"
+)
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="the suite is already running without root")
@@ -33,10 +35,10 @@ def test_both_back_ends_work_for_an_ordinary_user():
         usable = (
             python
             for python in (sys.executable, same_version)
-            if run("env", python, "-c", "import pytest, lanes.contents").returncode == 0
+            if run("env", python, "-c", "import pytest, lanes.workspace").returncode == 0
         )
         if (python := next(usable, None)) is None:
-            pytest.skip("nobody but root can run this Python and read this checkout")
+            pytest.skip("only root can run this Python and read this checkout")
         options = ("-qx", "-pno:cacheprovider", f"--basetemp={directory}/t", "-k", REPEATED)
         done = run(python, "-B", "-m", "pytest", *options, HERE)
     assert done.returncode == 0, done.stdout

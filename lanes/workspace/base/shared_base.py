@@ -1,0 +1,47 @@
+"""All of a job's lanes start from the shared base. It is built at the first command and never changes."""
+
+from pathlib import Path
+
+from lanes.files.contents import Contents
+from lanes.files.secrets import SecretFiles
+from lanes.files.tree import Base, Tree
+from lanes.git.repository import Repository
+from lanes.workspace.base.extra_files import ExtraFiles, snapshot_extra_files
+from lanes.workspace.base.private_git import create_private_git
+from lanes.workspace.base.scratch_filter import ScratchFilter
+from lanes.workspace.base.tree_copy import update_tree_copy
+from lanes.workspace.confinement.policy import build_policy, private_paths
+from oplog import Sandbox, Snapshot
+
+
+class SharedBase:
+    def __init__(
+        self,
+        repository: Repository,
+        contents: Contents,
+        snapshot: Snapshot,
+        base: Base,
+        sandbox: Sandbox,
+        *,
+        run_directory: Path,
+        base_directory: Path,
+        objects_mount: Path,
+    ) -> None:
+        """Write the base tree, the extra files and the lanes' `.git` to disk."""
+        self.repository, self.sandbox, self.run_directory = repository, sandbox, run_directory
+        self.tree, self.tree_root = Tree(base), base_directory / "tree"
+        # This code runs in a thread, so it must not share the cache of `contents` with the event loop.
+        contents = Contents(repository.objects_dir, contents.blobs)
+        secrets, private = SecretFiles(sandbox.expose), private_paths(repository)
+        self.extras = snapshot_extra_files(repository, self.tree, secrets, private, run_directory / "extras")
+        self.policy = build_policy(repository, sandbox, _virtual_environments(repository, self.extras))
+        stamps = update_tree_copy(base_directory, base, repository.root, contents)
+        create_private_git(repository, contents, snapshot, base, stamps, self.extras, objects_mount)
+        self.scratch_filter = ScratchFilter(repository, secrets, run_directory, self.extras.unversioned)
+
+
+def _virtual_environments(repository: Repository, extras: ExtraFiles) -> list[Path]:
+    """Find the project's virtual environments, including those that are only symlinked from its root."""
+    inside = [(repository.root / path).parent for path in extras.files if path.endswith("/pyvenv.cfg")]
+    at_root = (repository.root / path for path in extras.files if "/" not in path)
+    return [*inside, *(link.resolve() for link in at_root if (link / "pyvenv.cfg").is_file())]

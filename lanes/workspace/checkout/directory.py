@@ -1,0 +1,96 @@
+"""A checkout is a real copy of the shared base, which one lane after another uses."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import trio
+
+from lanes.workspace.base.shared_base import SharedBase
+from lanes.workspace.confinement.interception import Interceptor, can_intercept
+from lanes.workspace.confinement.metadata_guard import metadata_guard
+from lanes.workspace.confinement.seatbelt import seatbelt_argv
+from lanes.workspace.disk.files import FileStamp, copy, file_clock_ns, prune
+from lanes.workspace.disk.relocation import copy_relocated
+from lanes.workspace.lane.directory import LaneDirectory, LanePaths
+from lanes.workspace.lane.layer import WritableLayer
+from lanes.workspace.process.runner import ChildProcess
+
+if sys.platform == "linux":
+    from lanes.workspace.confinement import landlock
+
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+
+
+class _Confinement(NamedTuple):
+    ruleset: int = -1
+    seccomp: bytes = b""
+    interceptor: Interceptor | None = None
+    wrapper: Sequence[str] = ()
+
+
+class CheckoutDirectory(LaneDirectory):
+    reusable = True
+
+    def __init__(self, shared: SharedBase) -> None:
+        super().__init__(shared)
+        # Some tools take a project's name from its directory.
+        root = self.path / "at" / (shared.repository.root.name or "root")
+        self.paths = LanePaths(root, self.path / "home", self.path / "tmp")
+        self._unmodified: dict[str, FileStamp] = {}
+
+    def _reset_layer(self) -> WritableLayer:
+        """Restore the base by copying only the files that the previous lane touched."""
+        root, base, extras = self.paths.root, self.shared.tree.base, self.shared.extras
+        directories = {*base.files_under, *extras.directories}
+        root.parent.mkdir(exist_ok=True)
+        stamps = prune(root, directories, lambda path, stamp: self._unmodified.get(path) == stamp)
+        for directory in sorted(directories):
+            (root / directory).mkdir(exist_ok=True)
+        for path in (*base.files, *extras.files):
+            if path not in stamps:
+                trio.from_thread.check_cancelled()
+                stamps[path] = self._copy(path)
+        now_ns = file_clock_ns(root)
+        self._unmodified = {path: stamp for path, stamp in stamps.items() if stamp.changed_ns < now_ns}
+        layer = WritableLayer(root, self.shared)
+        layer.stamps = {path: stamps[path] for path in base.files}
+        layer.scratch_stamps = {path: stamps[path] for path in extras.files}
+        return layer
+
+    def _copy(self, path: str) -> FileStamp:
+        shared, target = self.shared, f"{self.paths.root}/{path}"
+        in_tree = path in shared.tree.base.files
+        source = f"{shared.tree_root if in_tree else shared.extras.root}/{path}"
+        status = os.lstat(source)
+        if in_tree or not copy_relocated(source, target, status, shared.repository.root, self.paths.root):
+            copy(source, target, status)
+        return FileStamp.of(os.lstat(target))
+
+    async def execute(self, argv: list[str], stdin: IO[bytes], output: int) -> int:
+        # The supervisor kills the command when this pipe closes.
+        exit_pipe, exit_pipe_writer = os.pipe()
+        with open(exit_pipe, "rb"), open(exit_pipe_writer, "wb"), self._confinement() as confinement:
+            settings = str(exit_pipe), str(confinement.ruleset), confinement.seccomp.hex()
+            self._process = ChildProcess(
+                [sys.executable, "-IS", str(_SUPERVISOR), *settings, *confinement.wrapper, *argv],
+                [descriptor for descriptor in (exit_pipe, confinement.ruleset) if descriptor >= 0],
+                confinement.interceptor,
+            )
+            return await self._process.run(stdin, output)
+
+    @contextmanager
+    def _confinement(self) -> Iterator[_Confinement]:
+        policy = self.shared.policy
+        if not self.shared.sandbox.confined:
+            yield _Confinement()
+        elif sys.platform == "linux":
+            guard = metadata_guard(policy, self.paths) if can_intercept() else None
+            with landlock.ruleset(policy, self.paths) as ruleset:
+                seccomp = landlock.system_call_filter(policy, ruleset.abi_version)
+                yield _Confinement(ruleset.fileno(), seccomp, guard)
+        else:
+            yield _Confinement(wrapper=seatbelt_argv(policy, self.paths))

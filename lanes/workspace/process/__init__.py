@@ -1,0 +1,1 @@
+"""These modules start a command's process and collect its output."""
