@@ -1,4 +1,4 @@
-"""What a lane costs, beside `git worktree add`.
+"""This benchmark compares the time and disk that a lane costs with those of `git worktree add`.
 
     python scenarios/bench_workspace.py REPOSITORY [--lanes 32] [--worktrees 32]
 
@@ -22,7 +22,7 @@ from lanes.files.secrets import SecretFiles
 from lanes.files.tree import Tree
 from lanes.git.repository import Repository, git
 from lanes.git.snapshot import scan
-from lanes.workspace import Command, Workspace, describe, open_workspace, sweep
+from lanes.workspace import Command, Workspace, describe, open_workspace, remove_unused_caches
 from oplog import Blobs, Sandbox, Settings
 
 SAMPLES = 9
@@ -39,15 +39,15 @@ def kilobytes_under(directory: Path) -> int:
 
 async def time_command(workspace: Workspace, lane: str, tree: Tree) -> float:
     started = time.perf_counter()
-    ran = await workspace.run(lane, tree, Command("true"))
-    assert (ran.status, ran.files) == (0, {}), ran
+    result = await workspace.run(lane, tree, Command("true"))
+    assert (result.status, result.files) == (0, {}), result
     return time.perf_counter() - started
 
 
 async def time_lanes(workspace: Workspace, tree: Tree, lanes: int, jobs: int) -> float:
     running = trio.CapacityLimiter(jobs)
 
-    async def live(lane: str) -> None:
+    async def run_lane(lane: str) -> None:
         async with running:
             await time_command(workspace, lane, tree)
             await workspace.release(lane)
@@ -55,7 +55,7 @@ async def time_lanes(workspace: Workspace, tree: Tree, lanes: int, jobs: int) ->
     started = time.perf_counter()
     async with trio.open_nursery() as nursery:
         for number in range(lanes):
-            nursery.start_soon(live, f"batch-{number}")
+            nursery.start_soon(run_lane, f"batch-{number}")
     return time.perf_counter() - started
 
 
@@ -68,22 +68,14 @@ async def measure(
         return
     blobs = Blobs(repository.sessions_dir / "blobs")
     found = scan(repository, SecretFiles(), into=blobs)
-    job = (
-        repository,
-        Contents(repository.objects_dir, blobs),
-        found.pin(repository, blobs),
-        found.base,
-        settings,
-    )
+    contents = Contents(repository.objects_dir, blobs)
+    job = (repository, contents, found.pin(repository, blobs), found.base, settings)
     tree = Tree(found.base)
     async with open_workspace(*job) as workspace:
-        report(
-            f"{backend}: first command, cold",
-            await time_command(workspace, "first", tree),
-            kilobytes_under(cache),
-        )
+        seconds = await time_command(workspace, "first", tree)
+        report(f"{backend}: first command, cold", seconds, kilobytes_under(cache))
         os.sync()
-        # Each further checkout is a whole copy, so one says enough.
+        # Each further checkout is a whole copy, so one sample is enough.
         names = [f"more-{number}" for number in range(SAMPLES if backend == "overlay" else 1)]
         before = kilobytes_under(cache)
         seconds = statistics.median([await time_command(workspace, name, tree) for name in names])
@@ -99,18 +91,18 @@ async def measure(
         async with open_workspace(*job) as workspace:
             report(f"{backend}: first command of a later job", await time_command(workspace, "first", tree))
     await trio.sleep(1)
-    sweep(repository, dry_run=False)
+    remove_unused_caches(repository, dry_run=False)
 
 
 def measure_worktrees(repository: Repository, count: int) -> None:
-    """One after another, since they race on git's locks. Each is removed, untimed, to spare the disk."""
-    place, seconds, kilobytes = repository.root.with_name("worktree"), [], 0
+    """Add the worktrees in turn, since they race on git's locks. Each is removed, untimed, to save disk."""
+    worktree, seconds, kilobytes = repository.root.with_name("worktree"), [], 0
     for _ in range(count):
         started = time.perf_counter()
-        repository.git("worktree", "add", "--detach", str(place))
+        repository.git("worktree", "add", "--detach", str(worktree))
         seconds.append(time.perf_counter() - started)
-        kilobytes = kilobytes or kilobytes_under(place)
-        repository.git("worktree", "remove", "--force", str(place))
+        kilobytes = kilobytes or kilobytes_under(worktree)
+        repository.git("worktree", "remove", "--force", str(worktree))
     report("git worktree add: one", statistics.median(seconds), kilobytes)
     report(f"git worktree add: {count}", sum(seconds), kilobytes * count)
 
