@@ -1,7 +1,7 @@
-"""The record: typed operations in an append-only log, and the values that they carry."""
+"""The append-only log, its typed operations (ops), and the values that they carry."""
 
 from oplog.blobs import Blobs
-from oplog.changes import Change, Entry, Mode, Net, Splice, spliced
+from oplog.changes import Change, Entry, Mode, NetChanges, Splice, spliced
 from oplog.errors import CorruptLog, PiError, StorageError, UserError
 from oplog.history import History
 from oplog.ids import content_id, lane_id, op_id
@@ -23,7 +23,7 @@ __all__ = [
     "LaneSpec",
     "Message",
     "Mode",
-    "Net",
+    "NetChanges",
     "Op",
     "PiError",
     "Plan",

@@ -11,12 +11,12 @@ Verdict = Literal["confirmed", "refuted", "unchecked"]
 
 
 class Excerpt(Value):
-    """Part of a file of the base, by reference."""
+    """A reference to part of a file in the base."""
 
     path: OsText
     start: int = 0
     end: int
-    """In bytes, at the ends of lines."""
+    """`start` and `end` are byte offsets, and fall at line boundaries."""
     line: int = 1
 
 
@@ -28,12 +28,12 @@ class Finding(Value):
     title: Text
     detail: Text
     fingerprint: str
-    """Of its path and quote, so it is the same when lines move or a model words it otherwise."""
+    """This hash of the path and quote stays the same when lines move or a model rewords the finding."""
     verdict: Verdict = "unchecked"
     reason: Text = ""
-    """For the verdict."""
+    """The reviewer gave this reason for the verdict."""
     withheld: bool = False
-    """It is about a secret, whose value no model has seen."""
+    """True if the finding is about a secret, whose value no model has seen."""
 
 
 class Ruling(Value):
@@ -42,8 +42,8 @@ class Ruling(Value):
     reason: Text
 
 
-class Delivery(Value):
-    """What is to become of the report, also when a replay finishes the audit."""
+class AuditOutputs(Value):
+    """Where the audit's results go. They are logged, so that a replay writes the same files."""
 
     format: Literal["md", "json", "sarif"] = "md"
     output: OsText | None = None
@@ -56,11 +56,11 @@ class Audit(Value):
     skipped: dict[OsText, str] = Field(default_factory=dict)
     reused: tuple[OsText, ...] = ()
     findings: tuple[Finding, ...] = ()
-    """Those that need no lane: reused ones, and tracked secret files."""
+    """These findings needed no lane: they come from the cache, or name a tracked secret file."""
     known: dict[str, Severity] = Field(default_factory=dict)
-    """The baseline's findings, by fingerprint."""
+    """This maps the fingerprint of each finding in the baseline report to its severity."""
     cache_name: str
-    """Derived from the question, the model and the prompt."""
+    """The name is derived from the question, the model and the prompt."""
     keys: str
-    """The blob that maps each file in scope to a digest of it and of what it imports."""
-    delivery: Delivery
+    """This names a blob, which maps each file in scope to a hash of the file and its imports."""
+    delivery: AuditOutputs

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from threading import get_ident
 
-from oplog.disk import make_private_directory, sync_files, writing_to
+from oplog.disk import make_private_directory, sync_files, sync_path, writing_to
 from oplog.errors import CorruptLog
 from oplog.ids import content_id
 
@@ -25,14 +25,14 @@ class Blobs:
         return content
 
     def put(self, contents: Collection[bytes]) -> list[str]:
-        """Blocks until all are durable, so that a crash cannot leave a record pointing at nothing."""
+        """Block until every blob is durable, so that a crash cannot leave an op pointing at nothing."""
         oids = [content_id(content) for content in contents]
         new = {
             oid: content
             for oid, content in zip(oids, contents, strict=True)
             if not (self.directory / oid).exists()
         }
-        # A name appears only once its content is durable, so one that exists need not be written again.
+        # A blob gets its name only once it is durable, so an existing blob need not be written again.
         drafts = {oid: self.directory / f"draft-{os.getpid()}-{get_ident()}-{oid}" for oid in new}
         try:
             with writing_to(self.directory):
@@ -43,7 +43,8 @@ class Blobs:
                 sync_files(drafts.values())
                 for oid, draft in drafts.items():
                     draft.replace(self.directory / oid)
-                sync_files([self.directory] * bool(oids))
+                if oids:
+                    sync_path(self.directory)
         finally:
             for draft in drafts.values():
                 draft.unlink(missing_ok=True)

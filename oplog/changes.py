@@ -16,7 +16,7 @@ class Entry(NamedTuple):
 
 
 class Splice(NamedTuple):
-    """The bytes from `start` to `end` give way to `text`."""
+    """`text` replaces the bytes from `start` to `end`."""
 
     start: int
     end: int
@@ -30,7 +30,7 @@ class Change(Value):
     before: Entry | None = None
     after: Entry | None = None
     splices: tuple[Splice, ...] | None = None
-    """How to make `after` from `before`. Without them, `after` is stored elsewhere under its ID."""
+    """The splices turn `before` into `after`. Without them, `after` is stored elsewhere under its ID."""
 
     @property
     def verb(self) -> str:
@@ -40,7 +40,7 @@ class Change(Value):
         return Change(path=self.path, before=self.after, after=self.before)
 
 
-class Net:
+class NetChanges:
     """The net effect of changes made one after another."""
 
     def __init__(self, changes: Iterable[Change] = ()) -> None:

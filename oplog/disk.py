@@ -1,5 +1,6 @@
 """Making writes survive a power cut."""
 
+import ctypes
 import fcntl
 import os
 import sys
@@ -21,7 +22,7 @@ def sync_file(descriptor: int) -> None:
 
 
 def sync_path(path: Path) -> None:
-    """For a directory, this is what makes the names in it durable."""
+    """Sync a file or a directory. Syncing a directory makes the names in it durable."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         (sync_file if hasattr(fcntl, "F_FULLFSYNC") else os.fsync)(descriptor)
@@ -30,10 +31,8 @@ def sync_path(path: Path) -> None:
 
 
 def sync_files(paths: Collection[Path]) -> None:
-    """Files or directories of one file system. For many, syncing all of it at once is far quicker than each."""
+    """Sync paths that share a file system. With many paths, syncing the whole file system is far quicker."""
     if len(paths) > SYNCED_SINGLY_MAX and sys.platform == "linux":
-        import ctypes
-
         descriptor = os.open(next(iter(paths)), os.O_RDONLY)
         try:
             if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
@@ -57,5 +56,5 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        hint = "Free some space or mend the permissions. Nothing that was logged is lost."
+        hint = "Free some space or fix the permissions. Nothing that was logged is lost."
         raise StorageError(f"Cannot write to {path}: {error.strerror}.", hint=hint) from error

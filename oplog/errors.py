@@ -11,7 +11,7 @@ class PiError(Exception):
 
 
 class UserError(PiError):
-    """Bad usage, input or configuration. Nothing was changed."""
+    """The usage, input or configuration is wrong. Nothing was changed."""
 
 
 class CorruptLog(PiError):
@@ -19,4 +19,4 @@ class CorruptLog(PiError):
 
 
 class StorageError(PiError):
-    """The disk refused a write. What was logged before it stands."""
+    """The disk refused a write. Everything logged before that is intact."""

@@ -12,13 +12,13 @@ FORMAT = 1
 ENVELOPE = re.compile(
     rb'\{(?:"format":\d+,)?"seq":\d+,"id":"(?P<id>\w*)","lane":"(?P<lane>\w*)","at":"[^"]*","kind":"(?P<kind>\w*)"'
 )
-"""How every line begins, for searches that need no more of it."""
+"""Every line begins like this, so a search for an ID or a kind need not parse the JSON."""
 _SUM_BYTES = len(b',"sum":"00000000"}\n')
 _FORMAT_FIELD = re.compile(rb'\{\s*"format":\s*(\d+)')
 
 
 def encode(op: Op, checksum: int) -> tuple[bytes, int]:
-    """The line, and the checksum that the next one continues."""
+    """Return the op's line, and the checksum that the next line continues from."""
     body = op.__pydantic_serializer__.to_json(op, exclude_none=True)[:-1]
     if checksum == 0 and op.seq == 1:
         body = b'{"format":%d,%b' % (FORMAT, body[1:])
@@ -27,7 +27,7 @@ def encode(op: Op, checksum: int) -> tuple[bytes, int]:
 
 
 def verify(line: bytes, checksum: int) -> int | None:
-    """The checksum that the next line continues, or `None` if this one is not what was written."""
+    """Return the checksum that the next line continues from, or `None` if this line is damaged."""
     checksum = crc32(line[:-_SUM_BYTES], checksum)
     return checksum if line.endswith(_ending(checksum)) else None
 
@@ -38,7 +38,7 @@ def parse(line: bytes) -> Op:
 
 
 def format_of(first_line: bytes) -> int | None:
-    """Read before anything else is trusted, since a later format may change everything else."""
+    """Read the format number without parsing the line, since a later format may change everything else."""
     found = _FORMAT_FIELD.match(first_line)
     return int(found[1]) if found else None
 

@@ -16,7 +16,7 @@ class History:
         return History(self, message)
 
     def without_reasoning(self) -> "History":
-        """Providers sign reasoning together with all that precedes it, and refuse it after any other prefix."""
+        """Drop signed reasoning. Its signature covers all that precedes it, so a changed prompt invalidates it."""
         history = History()
         for message in self.messages():
             unsigned = (

@@ -1,4 +1,4 @@
-"""IDs are derived from what they name, never drawn, so equal runs get equal IDs."""
+"""IDs are hashes of what they name, never random, so equal runs get equal IDs."""
 
 from hashlib import sha1, sha256
 
@@ -13,13 +13,13 @@ def lane_id(forked_by: str, name: str) -> str:
     return _derive("lane", forked_by, name)
 
 
-def op_id(session: str, lane: str, place: int, *, aside: bool) -> str:
-    # A branched session shares its lanes with its origin, but not their later ops.
-    return _derive("aside" if aside else "step", session, lane, str(place))
+def op_id(session: str, lane: str, place: int, *, incidental: bool) -> str:
+    # The session is hashed in because a forked session shares lane IDs with its origin, but not later ops.
+    return _derive("aside" if incidental else "step", session, lane, str(place))
 
 
 def content_id(content: bytes) -> str:
-    """Git's ID for these bytes, so that a committed file never needs storing again."""
+    """Return git's blob ID for these bytes, so that a committed file never needs storing again."""
     digest = sha1(b"blob %d\0" % len(content), usedforsecurity=False)
     digest.update(content)
     return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""What is said between a lane and its model, in no provider's dialect."""
+"""The messages between a lane and its model, in a form that is the same for every provider."""
 
 from typing import Any, Literal
 
@@ -8,11 +8,11 @@ from oplog.values import Text, Value
 
 class Usage(Value):
     input: int = 0
-    """Every token of the prompt, the cached ones among them."""
+    """This counts every token of the prompt, including the cached ones."""
     cached: int = 0
     output: int = 0
     usd: float | None = None
-    """`None` where the price is unknown."""
+    """This is `None` where the price is unknown."""
 
 
 def total(usages: list[Usage]) -> Usage:
@@ -33,7 +33,7 @@ class ToolSpec(Value):
 
 
 class Preamble(Value):
-    """What precedes the history in every request. Parent and lanes share it, byte for byte."""
+    """The system prompt and tool list that begin every request. Parent and lanes share them, byte for byte."""
 
     system: Text
     tools: tuple[ToolSpec, ...]
@@ -42,26 +42,26 @@ class Preamble(Value):
 class Prompt(Value):
     text: str
     attached: tuple[Excerpt, ...] = ()
-    """By reference. They are spelled out, ahead of the text, on the way to a model."""
+    """Only references are logged. A request holds the files' text, ahead of `text`."""
 
 
 class ToolCall(Value):
     id: str
     name: str
     arguments: str
-    """JSON as the model wrote it, which may be invalid."""
+    """The JSON is kept as the model wrote it, and may be invalid."""
 
 
 class Reply(Value):
     model: str
-    """`PROVIDER/NAME`. Reasoning goes back only to the model that produced it."""
+    """This is `PROVIDER/NAME`. Reasoning is sent back only to the model that produced it."""
     text: str = ""
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
     stop: Literal["end", "length", "refusal"] = "end"
     """A reply that did not reach its `end` has no calls: half a call must never run."""
     native: dict[str, Any] | None = None
-    """Whatever else the provider needs to get this turn back as it sent it."""
+    """This holds the provider's own fields, which it needs to get back exactly as it sent them."""
 
 
 class ToolResult(Value):
@@ -69,7 +69,13 @@ class ToolResult(Value):
     text: Text
     error: bool = False
     output_length: int | None = None
-    """How much of `text` is the output itself, where remarks for the model follow it."""
+    """This many characters of `text` are the output itself. The rest is remarks for the model."""
+    truncated: bool | None = None
+    """True if `text` holds only part of the output."""
+
+    @property
+    def output(self) -> str:
+        return self.text[: self.output_length]
 
 
 Message = Prompt | Reply | ToolResult

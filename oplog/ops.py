@@ -22,9 +22,9 @@ class Snapshot(Value):
     id: str
     head: str | None = None
     manifest: str | None = None
-    """The blob that lists the differences."""
+    """This names the blob that lists the differences."""
     without: tuple[OsText, ...] = ()
-    """Plans that `pi plan` wrote, which are not part of the project."""
+    """These paths are left out: `pi plan` wrote them, and they are not part of the project."""
 
 
 class Conflict(Value):
@@ -39,14 +39,14 @@ class BaseOp(Value):
     at: str = ""
 
     @property
-    def aside(self) -> bool:
-        """Whether it depends on faults or timing. Asides are numbered apart, so that steps keep their IDs."""
+    def incidental(self) -> bool:
+        """True if the op depends on faults or timing. Such ops are numbered apart, so the others keep their IDs."""
         return False
 
 
-class Aside(BaseOp):
+class IncidentalOp(BaseOp):
     @property
-    def aside(self) -> bool:
+    def incidental(self) -> bool:
         return True
 
 
@@ -54,25 +54,25 @@ class Started(BaseOp):
     """The parent takes on a job, over a fresh snapshot. A session holds one job or several in turn."""
 
     kind: Literal["started"] = "started"
-    job: Literal["run", "plan", "fanout", "audit", "chat"]
+    job: str
     goal: Text
     base: Snapshot
     settings: Settings
     preamble: Preamble | None = None
-    """Left out when it is that of the job before."""
+    """This is `None` when the previous job's preamble still holds."""
     prompt: Text | None = None
     plan: Plan | None = None
-    """A plan that stands in for the parent's model."""
+    """A job that starts from a written plan has this in place of a `prompt`."""
     plan_file: OsText | None = None
-    """Where a `plan` job is to put its result."""
+    """A `plan` job writes its result to this file."""
     steps: tuple[Step, ...] | None = None
-    """A task file's, which stand in for it too."""
+    """The parent runs these steps of a task file, and uses no model."""
     extensions: tuple[OsText, ...] = ()
     audit: Audit | None = None
     goes_on: bool = False
-    """It takes over from a job that was not delivered."""
+    """True if the job takes over the lanes and check of the previous job, which was not applied."""
     changes: tuple[Change, ...] = ()
-    """That job's merged work."""
+    """This is the previous job's merged work, carried over."""
 
 
 class Prompted(BaseOp):
@@ -87,16 +87,16 @@ class Replied(BaseOp):
     usage: Usage
     seconds: float = 0
     output_max: int | None = None
-    """The request's output limit, where the budget had shrunk it."""
+    """This is the request's output limit, if the budget lowered it."""
 
 
 class Decided(BaseOp):
-    """What extensions' hooks, and the user if they asked, made of a lane's next call."""
+    """Extensions' hooks allowed, blocked or rewrote a lane's next tool call."""
 
     kind: Literal["decided"] = "decided"
     blocked: Text | None = None
     arguments: str | None = None
-    """In place of the model's."""
+    """These arguments replace the ones that the model wrote."""
 
 
 class Rewound(BaseOp):
@@ -114,7 +114,9 @@ class Performed(BaseOp):
     result: ToolResult
     changes: tuple[Change, ...] = ()
     status: int | None = None
-    """A command's exit status."""
+    """If the tool ran a command, this is its exit status."""
+    saved_output: str | None = None
+    """If the output was too long for the result, this names the blob that holds all of it."""
     findings: tuple[Finding, ...] | None = None
     rulings: tuple[Ruling, ...] | None = None
     seconds: float = 0
@@ -123,31 +125,35 @@ class Performed(BaseOp):
 class Compacted(BaseOp):
     kind: Literal["compacted"] = "compacted"
     of: Literal["history", "fork", "inherited"] = "history"
-    """The lane's own history; the one that its lanes fork from; or, in such a lane, the use of that summary."""
+    """`history` summarises the lane's own history, and `fork` the history that its child lanes inherit.
+
+    `inherited` records that a child lane switched to that `fork` summary.
+    """
     summary: Text = ""
     usage: Usage = Usage()
     model: str | None = None
     output_max: int | None = None
     abridged_to: int | None = None
-    """The characters that the history was cut to, where the request for its summary would not have fitted."""
+    """The history was cut to this many characters, because the request for its summary did not fit."""
     overflowed_at: int | None = None
-    """The estimated size of a request that the server refused as too long."""
+    """The server refused a request of about this many tokens as too long."""
 
 
 class Ran(BaseOp):
-    """The command of a lane that has no model."""
+    """A lane that has no model ran its command."""
 
     kind: Literal["ran"] = "ran"
     output: Text
+    saved_output: str | None = None
     status: int | None
     objection: Text | None = None
-    """Why its changes were rolled back."""
+    """If the command's changes were rolled back, this says why."""
     changes: tuple[Change, ...] = ()
     seconds: float = 0
 
 
 class Planned(BaseOp):
-    """Opens a round of lanes. The lanes fork from the tree as it is at this op."""
+    """A round of lanes opens. They fork from the tree as it is at this op."""
 
     kind: Literal["planned"] = "planned"
     plan: Plan
@@ -156,24 +162,24 @@ class Planned(BaseOp):
 
 
 class Forked(BaseOp):
-    """A lane takes its place on a tree."""
+    """A lane is given the tree that it works on."""
 
     kind: Literal["forked"] = "forked"
     onto: str | None = None
-    """The name of the predecessor whose tree it starts from. Without one, it starts from the fork's."""
+    """The lane starts from the tree of this predecessor or, without one, from the round's tree."""
     landed: bool = False
-    """Its predecessors conflict with each other, so it starts from the fold as `onto` left it."""
+    """True if its predecessors conflict, so that it starts from the merged work as it was after `onto` merged."""
     moved: bool = False
-    """Its work conflicts with the fold, so it is put on the fold as it is now, to resolve that."""
+    """True if the lane is being rebased onto the merged work, to resolve a conflict with it."""
     inherited: tuple[Change, ...] = ()
-    """The work of its other predecessors."""
+    """This is the work of the lane's other predecessors."""
     changes: tuple[Change, ...] = ()
-    """Its own earlier work, where that has not been merged."""
+    """This is the lane's own earlier work that has not merged."""
     conflicts: tuple[Conflict, ...] = ()
-    """Where that work does not fit. In a text file, `changes` leave both sides between markers."""
+    """The earlier work conflicts here. In a text file, `changes` leave both sides between markers."""
     rungs: dict[OsText, Rung] = Field(default_factory=dict)
     findings: tuple[Finding, ...] | None = None
-    """The secrets that are withheld from the text that goes with its task."""
+    """Each finding is a secret that was withheld from the lane's attached files."""
     prompt: Text | None = None
 
 
@@ -195,54 +201,57 @@ class Ended(BaseOp):
     kind: Literal["ended"] = "ended"
     reason: Reason
     detail: Text = ""
+    failure: str | None = None
+    """If a request to the model ended the lane, this is the cause, such as `overflow`."""
     plan: Plan | None = None
-    """What the parent of a `plan` job proposes."""
+    """The parent of a `plan` job proposes this plan."""
 
 
 class Merged(BaseOp):
-    """A lane's turn in the fold. With conflicts, none of its changes land."""
+    """A lane's work was merged into its parent's tree. If there are conflicts, none of it was."""
 
     kind: Literal["merged"] = "merged"
     rung: Rung
-    """The highest that any of its files needed."""
+    """This is the highest rung that any of the lane's files needed."""
     rungs: dict[OsText, Rung] = Field(default_factory=dict)
-    """The files that git's merge did not settle, and what did."""
+    """This maps each file that git's merge did not settle to the rung that did."""
     changes: tuple[Change, ...] = ()
-    """What it did to the parent's tree."""
+    """These changes were made to the parent's tree."""
     conflicts: tuple[Conflict, ...] = ()
 
 
 class Checked(BaseOp):
     kind: Literal["checked"] = "checked"
     command: OsText
-    """As configured, before `{files}` is expanded."""
+    """The command is logged as configured, before `{files}` is expanded."""
     tree: str
     baseline: bool = False
-    """It ran on the base, beside the work."""
+    """True if the check ran on the base, to tell old failures from new ones."""
     status: int | None
     output: Text
+    saved_output: str | None = None
     seconds: float = 0
 
     @property
-    def aside(self) -> bool:
+    def incidental(self) -> bool:
         return self.baseline
 
 
 class Applying(BaseOp):
-    """The journal of a write to the user's files, durable before the first of them is touched."""
+    """A write to the user's files begins. This op is durable before the first of them is touched."""
 
     kind: Literal["applying"] = "applying"
     job: int = 0
-    """Which of the session's jobs it delivers or takes back, from 0."""
+    """This is the index, in the session, of the job that is being applied or undone."""
     undo: bool = False
     reverts: tuple[str, ...] = ()
-    """The ops of this kind that it takes back one by one, whichever jobs they are of."""
+    """These earlier `applying` ops are being taken back, whichever jobs they belong to."""
     changes: tuple[Change, ...]
-    """What is being delivered, in terms of the session's trees."""
+    """These changes are being delivered, as they stand in the session's trees."""
     writes: tuple[Change, ...]
-    """The same, merged with what the user has done meanwhile."""
+    """These are the same changes, merged with the user's edits since the job began."""
     drifted: bool = False
-    """The user's files were no longer the base, so the result is not the tree that was checked."""
+    """True if the user's files had changed, so that the result is not the tree that was checked."""
 
 
 class Applied(BaseOp):
@@ -252,58 +261,58 @@ class Applied(BaseOp):
 class Finished(BaseOp):
     kind: Literal["finished"] = "finished"
     problem: Text | None = None
-    """Why a result that was ready could not be delivered."""
+    """If a result was ready but could not be delivered, this says why."""
     wrote: str | None = None
-    """The content ID of the plan file, by which a later job knows that it may replace it."""
+    """This is the content ID of the plan file. A later job replaces the file only if it still matches."""
 
 
-class Began(Aside):
+class Began(IncidentalOp):
     """A command that could reach outside its lane is about to run. Without a result, its outcome is unknown."""
 
     kind: Literal["began"] = "began"
 
 
-class Branched(Aside):
-    """The first op of a session that goes on from part of another. It points at that part, and copies nothing."""
+class Branched(IncidentalOp):
+    """A session is forked from part of another. This op points at that part, and nothing is copied."""
 
     kind: Literal["branched"] = "branched"
     origin: str
     through: int
     """The origin's ops are inherited up to this `seq`."""
     further: dict[str, int] = Field(default_factory=dict)
-    """And those of these lanes up to a later one, since they owe nothing to what was left out."""
+    """These lanes' ops are inherited up to a later `seq`, since they do not depend on what was left out."""
     settings: Settings
     say: Text | None = None
 
 
-class Steered(Aside):
-    """The user has reached a lane from outside: with `text` for it to hear or, without any, to stop it."""
+class Steered(IncidentalOp):
+    """The user sent a running lane `text` or, if there is none, stopped it."""
 
     kind: Literal["steered"] = "steered"
     request: str
     text: Text | None = None
 
 
-class Faulted(Aside):
+class Faulted(IncidentalOp):
     kind: Literal["faulted"] = "faulted"
     fault: Text
     usage: Usage
-    """What the attempt cost."""
+    """The failed request cost this much."""
     wait_s: float | None = None
-    """Until the next attempt, if there is to be one."""
+    """The next attempt follows after this wait. `None` means that there is no next attempt."""
 
 
-class Paused(Aside):
+class Paused(IncidentalOp):
     kind: Literal["paused"] = "paused"
     reason: Text
     remedy: str = ""
-    """The options with which a replay can go on."""
+    """With these command-line options, a replay can go on."""
 
 
-class Resumed(Aside):
+class Resumed(IncidentalOp):
     kind: Literal["resumed"] = "resumed"
     settings: Settings | None = None
-    """From here on, where the user has changed them."""
+    """If the user changed the settings, these hold from here on."""
 
 
 Op = Annotated[

@@ -12,17 +12,31 @@ class LaneSpec(Value):
     name: str
     task: Text = ""
     files: tuple[OsText, ...] = ()
-    """Globs that the lane locks."""
+    """The lane locks the files that these globs match."""
     after: tuple[str, ...] = ()
     check: OsText | None = None
     run: OsText | None = None
-    """A command in place of a model."""
+    """The lane runs this command, and uses no model."""
     context: Literal["fork", "fresh"] = "fork"
     model: str | None = None
     attached: tuple[Excerpt, ...] = ()
-    """Text that goes with its task."""
+    """The text of these files is sent with the task."""
     reviews: tuple[str, ...] = ()
-    """The fingerprints of the findings that it is to judge."""
+    """The lane judges the findings that have these fingerprints."""
+
+    @property
+    def driver(self) -> str:
+        """Name what does the lane's work, as a key of the engine's table of drivers."""
+        return "command" if self.run else "model"
+
+    @property
+    def label(self) -> str:
+        """Say what the lane does, for display."""
+        return f"$ {self.run}" if self.run else self.task
+
+    @property
+    def only_reads(self) -> bool:
+        return bool(self.attached or self.reviews)
 
 
 class Plan(Value):
@@ -32,7 +46,7 @@ class Plan(Value):
 
 
 class Step(Value):
-    """One of a task file's."""
+    """One step of a task file."""
 
     model_config = ConfigDict(extra="forbid")
 

@@ -1,4 +1,4 @@
-"""What the user says of servers and models, and how they want requests made. Never a key, only its variable."""
+"""The user's settings for providers, models and requests. They are logged, so they name a key's variable only."""
 
 from typing import Any, Literal
 
@@ -14,20 +14,20 @@ class ProviderSpec(Value):
     model_config = ConfigDict(extra="forbid")
 
     protocol: ProtocolName | None = None
-    """What is left out is the preset's of the same name."""
+    """A field that is left out comes from the built-in provider of the same name."""
     base_url: str | None = None
     key_env: str | None = None
     headers: dict[str, str] = Field(default_factory=dict)
     body: dict[str, Any] = Field(default_factory=dict)
-    """Further fields for every request."""
+    """These fields are added to every request."""
     cache: CacheKind | None = None
-    """What the server's prompt cache needs. By default the protocol and the model's name decide."""
+    """This says how to use the server's prompt cache. By default the protocol and the model's name decide."""
     output_field: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """What a Chat Completions server calls the output limit."""
+    """A Chat Completions server knows the output limit by this name."""
 
 
 class Price(Value):
-    """Dollars for a million tokens."""
+    """Prices are in dollars for a million tokens."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -45,8 +45,8 @@ class ModelSpec(Value):
     price: Price | None = None
 
 
-class Tuning(Value):
-    """Each is sent, or enforced, only when it is set."""
+class RequestOptions(Value):
+    """Options for requests. Each is sent, or enforced, only when it is set."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -54,4 +54,4 @@ class Tuning(Value):
     output_max: PositiveInt | None = None
     temperature: NonNegativeFloat | None = None
     timeout_s: PositiveFloat | None = None
-    """How long a stream may be silent."""
+    """A stream may be silent for this long."""

@@ -16,7 +16,7 @@ class Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.offset = 0
-        """The end of the last whole record. Anything after it is torn, or still being written."""
+        """The last whole line ends here. Anything after it is torn by a crash, or still being written."""
         self.checksum = 0
         self.seq = 0
         self._last_line = b""
@@ -34,7 +34,7 @@ class Reader:
             yield op
 
     def lines(self) -> Iterator[bytes]:
-        """The records as they are stored, checked against the chain but not parsed."""
+        """Yield the stored lines, with their checksums verified but their JSON not parsed."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
             for line in file:
@@ -55,11 +55,11 @@ class Reader:
 
     @property
     def torn_bytes(self) -> int:
-        """What follows the last whole record, once all have been read."""
+        """Count the bytes after the last whole line. Call this once all lines have been read."""
         return self.path.stat().st_size - self.offset
 
-    def _damage(self, number: int, cause: str, sound_line: bytes) -> CorruptLog:
+    def _damage(self, number: int, cause: str, intact_line: bytes) -> CorruptLog:
         hint = "Nothing before it can be saved. `pi gc --unapplied` drops the session."
-        if sound := frames.ENVELOPE.match(sound_line):
-            hint = f"Go on from the last sound op with `pi replay {sound['id'].decode()} --fork`."
+        if intact := frames.ENVELOPE.match(intact_line):
+            hint = f"Go on from the last sound op with `pi replay {intact['id'].decode()} --fork`."
         return CorruptLog(f"{self.path} is damaged at line {number}: {cause}.", hint=hint)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from oplog.providers import ModelSpec, ProviderSpec, Tuning
+from oplog.providers import ModelSpec, ProviderSpec, RequestOptions
 from oplog.values import OsText, Value
 
 
@@ -17,17 +17,17 @@ class Sandbox(Value):
     confined: bool = True
     allow_network: bool = False
     allow_hosts: tuple[str, ...] = ()
-    """`HOST:PORT`, or the path of a Unix socket."""
+    """Each is `HOST:PORT`, or the path of a Unix socket."""
     allow_read: tuple[str, ...] = ()
     allow_write: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
-    """Names of environment variables to pass on."""
+    """Commands inherit the environment variables of these names."""
     expose: tuple[str, ...] = ()
-    """Globs of secret files, such as `.env`, that lanes may see."""
+    """Lanes may see the secret files, such as `.env`, that these globs match."""
 
     @property
     def reaches_outside(self) -> bool:
-        """Whether a command may have effects that rolling back its lane would not take back."""
+        """True if a command may have effects that rolling back its lane would not undo."""
         return not self.confined or self.allow_network or bool(self.allow_hosts or self.allow_write)
 
 
@@ -46,10 +46,10 @@ class Settings(Value):
     model: str | None = None
     lane_model: str | None = None
     fallback_model: str | None = None
-    request: Tuning = Tuning()
+    request: RequestOptions = RequestOptions()
     providers: dict[str, ProviderSpec] = Field(default_factory=dict)
     models: dict[str, ModelSpec] = Field(default_factory=dict)
-    """By `PROVIDER/NAME`."""
+    """The keys are `PROVIDER/NAME`."""
     budget_usd: PositiveFloat | None = None
     budget_tokens: PositiveInt | None = None
     check: OsText | None = None
@@ -59,13 +59,13 @@ class Settings(Value):
     """By default confined commands run, and unconfined ones are confirmed."""
     jobs: PositiveInt = 16
     command_jobs: PositiveInt | None = None
-    """By default, the number of cores."""
+    """The default is the number of cores."""
     depth_max: NonNegativeInt = 1
     turns_max: PositiveInt = 500
     deadline_s: PositiveFloat = 7200
     command_timeout_s: PositiveFloat = 600
     protect: tuple[OsText, ...] = ()
-    """Globs of files that no agent may change."""
+    """No agent may change the files that these globs match."""
     merge: dict[str, MergeRule] = Field(default_factory=dict)
-    """For conflicts in the files that each glob matches. The first that does decides."""
+    """A conflict in a file is settled by the rule of the first glob that matches it."""
     sandbox: Sandbox = Sandbox()

@@ -37,7 +37,7 @@ class Store:
         return Reader(self.log_path(session))
 
     def with_origins(self, ops: Iterable[Op]) -> Iterator[Op]:
-        """A session's ops, after those that it inherits if it is a branch."""
+        """Yield a session's ops. If it was forked from another session, the inherited ops come first."""
         for op in ops:
             if isinstance(op, Branched):
                 yield from self.with_origins(self._inherited(op))
@@ -45,7 +45,7 @@ class Store:
 
     def _inherited(self, branch: Branched) -> Iterator[Op]:
         wanted, reader = max([branch.through, *branch.further.values()]), self.read(branch.origin)
-        # Reads no further than it must: what follows may be damaged.
+        # The rest of the origin's log is not read, because it may be damaged.
         for op in islice(reader, wanted) if reader.path.exists() else ():
             if op.seq <= branch.further.get(op.lane, branch.through):
                 yield op
@@ -53,12 +53,12 @@ class Store:
             raise CorruptLog(f"This session goes on from line {wanted} of {reader.path}, which is missing.")
 
     def sessions(self) -> list[str]:
-        """Those that hold a record, the most recently active first."""
+        """List the sessions that have logged an op, the most recently active first."""
         times = {path.parent.name: _last_time(path) for path in self.directory.glob("*/log.jsonl")}
         return sorted((session for session in times if times[session]), key=times.__getitem__, reverse=True)
 
     def lock(self) -> "BaseFileLock":
-        """The repository's lock, under which sessions are numbered and applies take turns."""
+        """Return the repository's lock, which is held while a session is numbered or a result is applied."""
         with writing_to(self.directory):
             make_private_directory(self.directory)
         return _file_lock(self.directory / ".lock")
@@ -74,15 +74,13 @@ class Store:
 
     @contextmanager
     def owning(self, session: str) -> Iterator[None]:
-        """Be the session's one writer."""
-        from filelock import Timeout
-
+        """Hold the lock that makes this process the session's only writer."""
         lock, owner = _file_lock(self.directory / session / "lock"), self.directory / session / "pid"
         with writing_to(owner.parent):
             try:
-                # Long enough to outlast a reader's `is_running`.
+                # A reader's `is_running` holds the lock for a moment, so wait a little.
                 lock.acquire(timeout=0.2)
-            except Timeout:
+            except TimeoutError:
                 message = f"Session {session} is still running, in process {owner.read_text()}."
                 raise UserError(message, hint="Wait for it, or interrupt that process first.") from None
         try:
@@ -94,7 +92,7 @@ class Store:
 
     @contextmanager
     def in_use(self, *, alone: bool = False) -> Iterator[None]:
-        """Writers share this lock and `pi gc` wants it alone, as a new blob is in no log for a moment."""
+        """Keep `pi gc` apart from writers. For a moment a new blob is in no log, and gc would delete it."""
         descriptor = os.open(self.directory.parent, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
@@ -109,7 +107,7 @@ class Store:
             os.close(descriptor)
 
     def is_running(self, session: str) -> bool:
-        """The kernel drops a dead process's lock, so unlike a process ID it cannot go stale."""
+        """Test the writer's lock. The kernel drops a dead process's lock, so unlike a process ID it is never stale."""
         try:
             with (self.directory / session / "lock").open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -120,7 +118,7 @@ class Store:
         return False
 
     def find_session(self, prefix: str | None) -> str:
-        """The session whose ID begins so, or the newest."""
+        """Return the session whose ID begins with `prefix` or, without one, the newest."""
         sessions = self.sessions()
         if not sessions:
             raise UserError(
@@ -128,15 +126,17 @@ class Store:
             )
         if prefix is None:
             return sessions[0]
-        return only([name for name in sessions if name.startswith(prefix)], "session", prefix, sessions)
+        return single_match(
+            [name for name in sessions if name.startswith(prefix)], "session", prefix, sessions
+        )
 
     def op_ids(self, session: str) -> Iterator[str]:
-        """Without verifying the log, so that the ops of a damaged one can still be named."""
+        """Yield op IDs without verifying the log, so that the ops of a damaged log can still be named."""
         with self.log_path(session).open("rb") as log:
             yield from (found["id"].decode() for found in filter(None, map(ENVELOPE.match, log)))
 
     def find_op(self, prefix: str) -> tuple[str, str | None]:
-        """The session and the op whose ID begins so. A session's own ID names no op."""
+        """Return the session and op whose ID begins with `prefix`. If it is a session's ID, the op is `None`."""
         found: dict[str, tuple[str, str | None]] = {}
         for session in self.sessions():
             if session.startswith(prefix):
@@ -146,11 +146,11 @@ class Store:
             raise UserError(
                 f"No op or session has an ID that begins with {prefix!r}.", hint="See `pi sessions`."
             )
-        return found[only(list(found), "op", prefix, [])]
+        return found[single_match(list(found), "op", prefix, [])]
 
 
-def only(matches: list[str], kind: str, asked: str, candidates: list[str]) -> str:
-    """The one match, or an error that lists what the user could have meant."""
+def single_match(matches: list[str], kind: str, asked: str, candidates: list[str]) -> str:
+    """Return the only match, or raise an error that lists what the user could have meant."""
     if len(matches) == 1:
         return matches[0]
     choices = matches or candidates
@@ -159,19 +159,19 @@ def only(matches: list[str], kind: str, asked: str, candidates: list[str]) -> st
 
 
 def _file_lock(path: Path) -> "BaseFileLock":
-    from filelock import FileLock
+    from filelock import FileLock  # Readers take no lock, and save 30 ms without this import.
 
-    # Not thread-local: it is taken on a worker thread and released on the event loop's.
+    # The lock is taken on a worker thread and released on the event loop's, so it cannot be thread-local.
     return FileLock(path, thread_local=False, mode=0o600)
 
 
 def _last_time(log: Path) -> bytes:
-    """From the records, since copying a repository resets the times of its files."""
+    """Read the time from the log's last op, since copying a repository resets the times of its files."""
     with log.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         for start in (max(0, size - _TAIL_BYTES), 0):
             file.seek(start)
             if times := _AT.findall(file.read().rpartition(b"\n")[0]):
                 return bytes(times[-1])
-    # Whole lines without a time are damage, or a newer format: not a reason to hide the session.
+    # Lines without a time mean damage or a newer format, and the session must still be listed.
     return b"0" if b"\n" in log.read_bytes() else b""

@@ -7,12 +7,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, Val
 
 
 class Value(BaseModel):
-    # Deferred, so that a command pays only for the validators that it uses.
+    # Validators are built on first use, so that a command pays only for the ones that it needs.
     model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
 
 
 def storable(text: str) -> str:
-    """`text` with any undecodable bytes spelled out, since JSON cannot hold them."""
+    """Replace undecodable bytes in `text` with backslash escapes, since JSON cannot hold them."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
@@ -26,7 +26,7 @@ def _unescape(text: str, info: ValidationInfo) -> str:
 
 
 Text = Annotated[str, AfterValidator(storable)]
-"""Prose, which may quote a file name that is not UTF-8."""
+"""This is for prose, which may quote a file name that is not UTF-8."""
 
 OsText = Annotated[str, AfterValidator(_unescape), PlainSerializer(_escape, when_used="json")]
-"""A path, a command or a piece of a file: exact, even if not UTF-8. A leading NUL marks the escaped form."""
+"""A path, command or piece of a file is stored exactly, even if not UTF-8. A leading NUL marks the escaped form."""

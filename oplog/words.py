@@ -1,15 +1,27 @@
-"""Counts and lists as they read in a message."""
+"""Small pieces of wording that messages share."""
 
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def one_line(text: str, most: int) -> str:
+    return clipped(" ".join(text[: most * 4].split()), most)
+
+
+def exit_status(status: int | None) -> str:
+    return "timed out" if status is None else f"exit status {status}"
 
 
 def nearest(word: str, valid: Iterable[str], *, similarity_min: float = 0) -> str | None:

@@ -1,7 +1,7 @@
 """Appending to a log."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,8 +16,22 @@ from oplog.ops import Op
 from oplog.reader import Reader
 
 
-class Medium(Protocol):
-    """Where the lines go."""
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Journal(Protocol):
+    """A session's log, as the code that runs a lane sees it."""
+
+    def append(self, op: Op) -> None:
+        """Log the op, and fold it into the state."""
+
+    async def sync(self) -> None:
+        """Make every logged op durable. Call this before anything that depends on an op leaves the process."""
+
+
+class LogSink(Protocol):
+    """Where the log's lines go: a file, or a simulated disk in tests."""
 
     def append(self, line: bytes) -> None: ...
 
@@ -26,10 +40,11 @@ class Medium(Protocol):
 
 
 class Writer:
-    """Appends at once, so that readers see it and a killed process loses nothing; syncs in groups."""
+    """Each op is written at once, so that readers see it and a kill loses nothing. Syncs are grouped."""
 
-    def __init__(self, medium: Medium, read: Reader) -> None:
-        self._medium = medium
+    def __init__(self, sink: LogSink, read: Reader, now: Callable[[], datetime] = utc_now) -> None:
+        self._now = now
+        self._sink = sink
         self._checksum = read.checksum
         self._seq = read.seq
         # What a killed process wrote may still be only in the kernel's cache.
@@ -38,11 +53,11 @@ class Writer:
         self._broken: StorageError | None = None
 
     def append(self, op: Op, op_id: str) -> Op:
-        at = datetime.now(UTC).isoformat(timespec="milliseconds")
+        at = self._now().isoformat(timespec="milliseconds")
         op = op.model_copy(update={"seq": self._seq + 1, "id": op_id, "at": at})
         line, checksum = frames.encode(op, self._checksum)
         with self._until_broken():
-            self._medium.append(line)
+            self._sink.append(line)
         self._seq, self._checksum = op.seq, checksum
         return op
 
@@ -56,7 +71,7 @@ class Writer:
             self._syncing, covered = trio.Event(), self._seq
             try:
                 with self._until_broken():
-                    await self._medium.sync()
+                    await self._sink.sync()
                 self._durable_seq = covered
             finally:
                 self._syncing.set()
@@ -64,7 +79,8 @@ class Writer:
 
     @contextmanager
     def _until_broken(self) -> Iterator[None]:
-        # After half a line, the next would join it. After a failed sync, the kernel may have dropped data.
+        # One failure stops all writing: the next line would join a half-written one, and after a
+        # failed sync the kernel may have dropped data.
         if self._broken:
             raise self._broken
         try:
@@ -90,8 +106,8 @@ class LogFile:
 
 
 @contextmanager
-def open_log_file(read: Reader) -> Iterator[Medium]:
-    """Go on after what `read` has read, which is all of the log. A torn tail is set aside first."""
+def open_log_file(read: Reader) -> Iterator[LogSink]:
+    """Open the log for appending. `read` has read all of it, and any torn line after that is moved aside."""
     with writing_to(read.path):
         descriptor = os.open(read.path, os.O_RDWR | os.O_APPEND)
     try:

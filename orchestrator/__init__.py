@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from oplog import PiError, UserError
-    from orchestrator.api import Pi
-    from orchestrator.apply import ApplyRefused
-    from orchestrator.observer import Observer
-    from orchestrator.result import LaneResult, Result
+    from orchestrator.api.pi import Pi
+    from orchestrator.delivery.destination import ApplyRefused
+    from orchestrator.session.observer import Observer
+    from orchestrator.views.result import LaneResult, Result
 
 __all__ = ["ApplyRefused", "LaneResult", "Observer", "Pi", "PiError", "Result", "UserError"]
 
-# Loaded on first use, so that `pi --help` and the views do not pay for the engine.
-_HOMES = {
-    "ApplyRefused": "orchestrator.apply",
-    "LaneResult": "orchestrator.result",
-    "Observer": "orchestrator.observer",
-    "Pi": "orchestrator.api",
+# Each name is imported on first use, so that `pi --help` and the views do not load the engine.
+_MODULES = {
+    "ApplyRefused": "orchestrator.delivery.destination",
+    "LaneResult": "orchestrator.views.result",
+    "Observer": "orchestrator.session.observer",
+    "Pi": "orchestrator.api.pi",
     "PiError": "oplog",
-    "Result": "orchestrator.result",
+    "Result": "orchestrator.views.result",
     "UserError": "oplog",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(name)
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

@@ -18,9 +18,12 @@ import trio
 
 from lanes.models import Request, Response
 from oplog import LaneSpec, Plan, Reply, Settings, ToolCall, Usage
-from orchestrator import Observer, jobs
-from orchestrator.conduct import World, conduct
-from orchestrator.record import Project
+from orchestrator import Observer
+from orchestrator.engine.kind import JobRequest
+from orchestrator.jobs.fanout import WrittenPlan
+from orchestrator.jobs.start import start_job
+from orchestrator.session.record import Project
+from orchestrator.session.world import World
 
 OPS_A_LANE = 100
 EDITS = 48
@@ -52,10 +55,13 @@ async def write_session(root: Path, lanes: int) -> Path:
     )
     plan = Plan(lanes=tuple(LaneSpec(name=f"lane-{n}", task=f"Edit {n}.txt") for n in range(lanes)))
     settings = Settings(model="openai-chat/scripted", jobs=256, apply=False, budget_tokens=10**10)
-    order = jobs.Order(job="fanout", goal="Edit.", settings=settings, plan=lambda *_: plan)
-    async with jobs.begin(Project(root), order, Observer()) as session:
-        await conduct(session, World(open_models=lambda _: nullcontext(Editor())))
-    return session.log.reader.path
+    request = JobRequest(
+        project=Project(root), goal="Edit.", settings=settings, options=WrittenPlan(plan, root / "PLAN.md")
+    )
+    world = World(open_models=lambda *_, **__: nullcontext(Editor()))
+    async with start_job("fanout", request, Observer(), world) as runner:
+        await runner.run()
+    return runner.session.record.reader.path
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import trio
 
 from lanes.models import Failure, Model, Request, Response, open_models
 from oplog import History, Preamble, Prompt, Settings, ToolResult, ToolSpec
-from oplog.providers import ProtocolName, ProviderSpec, Tuning
+from oplog.providers import ProtocolName, ProviderSpec, RequestOptions
 
 WORD = "walrus"
 READ = ToolSpec(
@@ -55,7 +55,7 @@ async def main(base_url: str, name: str) -> int:
         protocol: ProviderSpec(protocol=protocol, base_url=base_url) for protocol in get_args(ProtocolName)
     }
     failures = 0
-    settings = Settings(providers=providers, request=Tuning(output_max=100, temperature=0))
+    settings = Settings(providers=providers, request=RequestOptions(output_max=100, temperature=0))
     async with open_models(settings) as models:
         for protocol in providers:
             try:

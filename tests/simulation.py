@@ -16,10 +16,11 @@ from lanes.workspace import CommandResult
 from oplog import Prompt, Reply, Sandbox, Settings, ToolCall, Usage, ops
 from oplog.writer import Writer, open_log_file
 from orchestrator import Observer
-from orchestrator.conduct import World, conduct, resume
-from orchestrator.jobs import preamble_for
-from orchestrator.record import Project, Record
-from orchestrator.session import Session
+from orchestrator.jobs.kinds import kind_named
+from orchestrator.jobs.resume import resume, runner_for
+from orchestrator.session.record import Project, SessionRecord
+from orchestrator.session.world import World
+from orchestrator.session.writer import Session
 from tests.script import MODEL, bash, edit, fanout, lane, write
 
 SHARED = "".join(f"line {n}.\n" for n in range(40))
@@ -156,7 +157,7 @@ class Outside:
 
 
 @dataclass
-class Life:
+class SimulatedSession:
     """One session, through however many deaths."""
 
     stage: "Stage"
@@ -172,15 +173,21 @@ class Life:
         self.disk = Disk(self.path, self.chance, self.honest_disk)
 
     def read(self):
-        record = Record(self.stage.project, "simulated")
+        record = SessionRecord(self.stage.project, "simulated")
         record.bases[self.stage.snapshot.id] = self.stage.base
         record.catch_up()
         return record
 
-    async def sit(self, seconds):
+    async def run_for(self, seconds):
         """Run for that long, and then die without warning."""
         record = self.outside.record = self.read()
-        world = World(lambda _: nullcontext(self.outside), lambda *_: nullcontext(self.outside), self.meddle)
+
+        def outside(*_, **__):
+            return nullcontext(self.outside)
+
+        world = World(
+            open_models=outside, open_workspace=outside, listen=lambda *_: self.steer_at_random(session)
+        )
 
         async def die():
             await trio.sleep(seconds)
@@ -188,11 +195,11 @@ class Life:
             nursery.cancel_scope.cancel()
 
         with open_log_file(record.reader) as self.disk.file:
-            session = Session(record, Writer(self.disk, record.reader), Observer())
+            session = Session(record, Writer(self.disk, record.reader), Observer(), world)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(die)
                 if record.state.jobs:
-                    await resume(session, {}, world)
+                    await resume(session, {})
                 else:
                     fields = {
                         "job": "fanout",
@@ -200,25 +207,25 @@ class Life:
                         "prompt": "Go.",
                         "preamble": self.stage.preamble,
                     }
-                    session.record(
+                    session.append(
                         ops.Started(
                             lane="simulated", base=self.stage.snapshot, settings=self.settings, **fields
                         )
                     )
-                    await conduct(session, world)
+                    await runner_for(session).run()
                 nursery.cancel_scope.cancel()
 
-    async def meddle(self, session):
-        while "meddling" in self.outside.faults:
+    async def steer_at_random(self, session):
+        while "steering" in self.outside.faults:
             await trio.sleep(self.chance.expovariate(0.3))
             target = self.chance.choice(list(session.state.lanes.values()))
-            if target.host and not target.ending:
+            if target.parent and not target.ending:
                 text = None if target.spec.run else self.chance.choice([None, "Mind the tests."])
-                session.record(ops.Steered(lane=target.id, request="drawn", text=text))
+                session.append(ops.Steered(lane=target.id, request="drawn", text=text))
 
     async def live(self, deaths):
         while not (record := self.read()).state.jobs or not record.state.job.finished:
-            await self.sit(self.chance.expovariate(0.2) if (deaths := deaths - 1) >= 0 else 1e6)
+            await self.run_for(self.chance.expovariate(0.2) if (deaths := deaths - 1) >= 0 else 1e6)
             if self.chance.random() < 0.7:
                 self.disk.lose_power()
         return record
@@ -230,7 +237,11 @@ class Stage:
     def __init__(self, repo):
         repo.commit({"shared": SHARED})
         _, self.snapshot, tree, _ = repo.snapshot()
-        self.project, self.base, self.preamble = Project(repo.root), tree.base, preamble_for("fanout")
+        self.project, self.base, self.preamble = (
+            Project(repo.root),
+            tree.base,
+            kind_named("fanout").preamble(),
+        )
         self.project.store.directory.mkdir(exist_ok=True)
 
     def simulate(self, seed, honest_disk=True):
@@ -247,14 +258,14 @@ class Stage:
 
     async def _simulate(self, chance, honest_disk):
         script, sandbox = draw_script(chance), Sandbox(allow_network=chance.random() < 0.25)
-        faults = {fault for fault in ("retry", "quota", "unavailable", "meddling") if chance.random() < 0.4}
+        faults = {fault for fault in ("retry", "quota", "unavailable", "steering") if chance.random() < 0.4}
         settings = Settings(model=MODEL, apply=False, sandbox=sandbox)
-        calm = await Life(self, chance, Outside(script, chance, ()), settings).live(deaths=0)
+        calm = await SimulatedSession(self, chance, Outside(script, chance, ()), settings).live(deaths=0)
         settings = settings.model_copy(update={"jobs": chance.randint(1, 4)})
-        life = Life(self, chance, Outside(script, chance, faults), settings, honest_disk)
+        life = SimulatedSession(self, chance, Outside(script, chance, faults), settings, honest_disk)
         rough = await life.live(deaths=chance.randint(1, 4))
-        if faults & {"unavailable", "meddling"}:
-            await life.sit(1e6)
+        if faults & {"unavailable", "steering"}:
+            await life.run_for(1e6)
             rough = life.read()
         elif not sandbox.reaches_outside:
             promise(outline(rough) == outline(calm), "IDs or trees depend on faults")
@@ -275,6 +286,6 @@ class Stage:
 def outline(record):
     lanes = record.state.lanes.values()
     return {
-        lane.id: (lane.status, lane.tree.id, [(op.id, op.kind) for op in lane.log if not op.aside])
+        lane.id: (lane.status, lane.tree.id, [(op.id, op.kind) for op in lane.log if not op.incidental])
         for lane in lanes
     }

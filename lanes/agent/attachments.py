@@ -10,7 +10,7 @@ from oplog import History, Prompt, storable
 from oplog.audits import Excerpt
 
 LEAD_IN_BYTES = 16_000
-"""Redacted along with an excerpt, in case it begins in the middle of a private key."""
+"""This much before an excerpt is redacted with it, in case the excerpt begins inside a private key."""
 
 
 def excerpt_text(excerpt: Excerpt, base: Base, contents: Contents, redact: Callable[[str], str]) -> str:
@@ -21,26 +21,26 @@ def excerpt_text(excerpt: Excerpt, base: Base, contents: Contents, redact: Calla
 
 
 class Attachments:
-    """Spells out the files of a history's first prompt, once for as long as its lane runs."""
+    """Puts the text of attached files into a history. The result is cached for as long as the lane runs."""
 
     def __init__(self, base: Base, contents: Contents, redact: Callable[[str], str]) -> None:
         self._base, self._contents, self._redact = base, contents, redact
         self._by_lane: dict[str, WeakKeyDictionary[History, History]] = {}
 
-    def spell_out(self, lane: str, history: History) -> History:
+    def expand(self, lane: str, history: History) -> History:
         done = self._by_lane.setdefault(lane, WeakKeyDictionary())
         pending, node = [], history
         while node.earlier and node not in done:
             pending.append(node)
             node = node.earlier
-        spelled = done.get(node) or History()
+        expanded = done.get(node) or History()
         for node in reversed(pending):
             message = node.last
             assert message
             if isinstance(message, Prompt) and message.attached:
                 message = Prompt(text="".join([*self._files(message.attached), message.text]))
-            spelled = done[node] = spelled.then(message)
-        return spelled
+            expanded = done[node] = expanded.then(message)
+        return expanded
 
     def release(self, lane: str) -> None:
         self._by_lane.pop(lane, None)
@@ -48,5 +48,5 @@ class Attachments:
     def _files(self, excerpts: Iterable[Excerpt]) -> Iterable[str]:
         for excerpt in excerpts:
             text = excerpt_text(excerpt, self._base, self._contents, self._redact)
-            part = f' from_line="{excerpt.line}"' * (excerpt.line > 1)
+            part = f' from_line="{excerpt.line}"' if excerpt.line > 1 else ""
             yield f'<file path="{storable(excerpt.path)}"{part}>\n{text}\n</file>\n\n'

@@ -1,14 +1,14 @@
-"""Making room in a history. All of it gives way to a summary, so no call is ever parted from its result."""
+"""Making room in a history. A summary replaces all of it, so no tool call is ever parted from its result."""
 
-from lanes.agent.state import LaneState
-from lanes.models import Failure, Request, tokens_in
-from lanes.runtime import Runtime
+from lanes.agent.client import ModelClient
+from lanes.agent.dialogue import Dialogue
+from lanes.models import Failure
 from oplog import History, Message, Prompt, Reply, ops
 
 FULL = 0.75
-"""The share of the window at which a history is compacted. The rest is for the summary's own request."""
+"""A history is compacted at this share of the window. The rest is needed to ask for the summary."""
 FULL_TO_FORK = 0.6
-"""A lane needs room to work in."""
+"""An inherited history is compacted sooner, so that the new lane has room to work in."""
 ATTEMPTS_MAX = 4
 MESSAGE_CHARACTERS_MIN = 200
 
@@ -18,31 +18,29 @@ SUMMARISE = (
 )
 
 
-def is_full(runtime: Runtime, lane: LaneState, window: int | None) -> bool:
-    """A server's refusal outranks what is known of its model: a local one often runs with a smaller window."""
-    limit = min(filter(None, (window, lane.overflowed_at)), default=None)
-    if limit is None or not lane.compactable:
+def is_full(client: ModelClient, dialogue: Dialogue, window: int | None) -> bool:
+    # A local server often runs a model with a smaller window, so a refused size also counts as a limit.
+    limit = min(filter(None, (window, dialogue.overflowed_at)), default=None)
+    if limit is None or not dialogue.compactable:
         return False
-    tokens = max(lane.reported_tokens, tokens_in(runtime.preamble, lane.history))
-    return tokens > limit * (FULL_TO_FORK if lane.only_inherits else FULL)
+    tokens = max(dialogue.reported_tokens, client.count_tokens(dialogue.history))
+    return tokens > limit * (FULL_TO_FORK if dialogue.only_inherits else FULL)
 
 
 async def summarise(
-    runtime: Runtime, lane: str, history: History, model: str, *, fits: bool
+    client: ModelClient, lane: str, history: History, model: str, *, fits: bool
 ) -> ops.Compacted | Failure:
-    """Ask at the end of the history, whose prefix is cached. If that does not fit, ask about an abridged copy."""
-    size = tokens_in(runtime.preamble, history)
-    # Without a summary, the record itself is better than nothing.
-    record = _abridged(history, size // 4)
+    """Ask for a summary after the whole history, which is cached. If that does not fit, abridge the history."""
+    size = client.count_tokens(history)
+    # If the model gives no summary, the abridged history is better than nothing.
+    fallback = _abridged(history, size // 4)
     # A token is about four characters, so the first abridgement is half of the history.
-    for characters in [*[None] * fits, *(size * 4 >> halvings for halvings in range(1, ATTEMPTS_MAX + 1))]:
-        await runtime.journal.sync()
-        response = await runtime.model.reply(
-            Request(lane, model, runtime.preamble, summary_request(history, characters))
-        )
+    lengths = [size * 4 >> halvings for halvings in range(1, ATTEMPTS_MAX + 1)]
+    for characters in [None, *lengths] if fits else lengths:
+        response = await client.ask(lane, model, summary_request(history, characters))
         if not isinstance(response, Failure):
             reply = response.reply
-            summary = reply.text if reply.text.strip() and not reply.calls else record
+            summary = reply.text if reply.text.strip() and not reply.calls else fallback
             return ops.Compacted(
                 lane=lane,
                 summary=summary,
@@ -53,7 +51,7 @@ async def summarise(
             )
         if response.cause != "overflow":
             return response
-    return ops.Compacted(lane=lane, summary=record)
+    return ops.Compacted(lane=lane, summary=fallback)
 
 
 def summary_request(history: History, abridged_to: int | None) -> History:
@@ -63,10 +61,10 @@ def summary_request(history: History, abridged_to: int | None) -> History:
 
 
 def _abridged(history: History, characters: int) -> str:
-    """Every message cut to an equal share. If that is still too much, the middle of the conversation goes."""
+    """Cut every message to an equal share. If that is still too long, drop the middle of the conversation."""
     messages = history.messages()
     share = max(MESSAGE_CHARACTERS_MIN, characters // max(len(messages), 1))
-    return _ends("\n".join(_ends(_as_text(message), share) for message in messages), characters)
+    return _cut_middle("\n".join(_cut_middle(_as_text(message), share) for message in messages), characters)
 
 
 def _as_text(message: Message) -> str:
@@ -77,6 +75,6 @@ def _as_text(message: Message) -> str:
     return f"[{'user' if isinstance(message, Prompt) else 'result'}] {message.text}"
 
 
-def _ends(text: str, characters: int) -> str:
+def _cut_middle(text: str, characters: int) -> str:
     half = max(characters // 2, 1)
     return text if len(text) <= characters else f"{text[:half]} […] {text[-half:]}"

@@ -1,4 +1,4 @@
-"""What a project has to say to agents."""
+"""A project's instructions to agents, from AGENTS.md or CLAUDE.md."""
 
 import os
 import posixpath
@@ -13,7 +13,10 @@ CHARACTERS_MAX = 40_000
 
 
 def instructions(root: Path, prefix: str, read: Callable[[str], bytes | None]) -> str:
-    """From the working directory upward, outermost first. `read` gives a file of the repository."""
+    """Join the instructions of the working directory and each one above it, outermost first.
+
+    `read` returns the content of a file of the repository.
+    """
     found = [*_above(root), *_within(prefix, read)]
     texts = (
         f"\n\nInstructions from {name}:\n{content.decode('utf-8-sig', 'replace').strip()}"
@@ -23,7 +26,7 @@ def instructions(root: Path, prefix: str, read: Callable[[str], bytes | None]) -
 
 
 def read_through_link(tree: Tree, contents: Contents, path: str) -> bytes | None:
-    """`CLAUDE.md` is often a link to `AGENTS.md`, or the other way round. No link leads out of the tree."""
+    """Read a file, following one link inside the tree, since `CLAUDE.md` is often a link to `AGENTS.md`."""
     entry = tree.get(path)
     if entry and entry.mode == "link":
         entry = tree.get(
@@ -39,7 +42,7 @@ def _within(prefix: str, read: Callable[[str], bytes | None]) -> Iterator[tuple[
 
 
 def _above(root: Path) -> Iterator[tuple[str, bytes]]:
-    """Only the user's own files: anyone can write to a directory such as /tmp."""
+    """Yield instructions above the repository, but only the user's or root's: anyone can write to /tmp."""
     for depth, directory in reversed(list(enumerate(root.parents, 1))):
         owners = (root.stat().st_uid, 0)
         files = [directory / name for name in NAMES if (directory / name).is_file()]

@@ -1,4 +1,4 @@
-"""The loop that the parent and every lane run. It decides from the folded log alone, so it can begin anywhere."""
+"""The loop that the parent and every lane run. It decides from the folded log alone, so it can resume anywhere."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -6,127 +6,116 @@ from functools import partial
 
 import trio
 
+from lanes.agent.calls import ToolRunner
+from lanes.agent.client import ModelClient
 from lanes.agent.compaction import is_full
 from lanes.agent.state import LaneState
-from lanes.models import Failure, Request, tokens_in
-from lanes.runtime import Runtime
-from lanes.tools import Outcome, perform
-from oplog import ToolResult, ops
+from lanes.models import Failure
+from lanes.tools import Outcome
+from oplog import Settings, ops
 
 IDLE_TURNS_MAX = 5
+
 CUT_OFF = "Your reply hit the output limit, and nothing in it was run. Go on in smaller steps."
 EMPTY = "Your reply was empty. Go on with the task, or say what stops you."
 
 
 @dataclass(frozen=True)
-class Mind:
-    """The model that a lane thinks with."""
-
+class AgentConfig:
     model: str
     window: int | None
     compact: Callable[[int | None], Awaitable[Failure | None]]
-    """Logs a compaction of the lane. It is given the size that overflowed, if one did."""
-    may_wander: bool = True
-    """Steps that a person wrote cannot, however many there are and however alike."""
+    """This logs a compaction of the lane. If a request overflowed, its size is the argument."""
+    has_turn_limits: bool = True
+    """False for task files: the turn and no-progress limits apply only to models."""
 
 
-async def work(runtime: Runtime, lane: LaneState, mind: Mind) -> ops.Ended:
-    """Take turns until the lane answers or has to stop. The ending is the caller's to record."""
-    while True:
-        if lane.pending:
-            ending = await _perform(runtime, lane)
-        elif lane.inbox:
-            runtime.journal.record(ops.Prompted(lane=lane.id, cause="user", text=lane.inbox[0]))
-            continue
-        else:
-            ending = (
-                _conclude(runtime, lane)
-                or _over_limit(runtime, lane, mind)
-                or await _think(runtime, lane, mind)
+@dataclass(frozen=True)
+class Agent:
+    client: ModelClient
+    tools: ToolRunner
+    settings: Settings
+    on_text: Callable[[str, str], None]
+    """This is called with a lane's ID and each piece of the reply that it is receiving."""
+
+    async def work(self, lane: LaneState, config: AgentConfig) -> ops.Ended:
+        """Take turns until the lane answers or has to stop. The caller logs the ending."""
+        ending = None
+        while ending is None:
+            if lane.dialogue.pending:
+                ending = await self._perform(lane)
+            elif lane.dialogue.inbox:
+                self.client.journal.append(
+                    ops.Prompted(lane=lane.id, cause="user", text=lane.dialogue.inbox[0])
+                )
+            else:
+                ending = (
+                    self._conclude(lane) or self._over_limit(lane, config) or await self._think(lane, config)
+                )
+        return ending
+
+    async def _think(self, lane: LaneState, config: AgentConfig) -> ops.Ended | None:
+        with trio.move_on_after(self.settings.deadline_s - lane.progress.seconds):
+            full = is_full(self.client, lane.dialogue, config.window)
+            failure = await (config.compact(None) if full else self._ask(lane, config.model))
+            if failure and failure.cause == "overflow" and lane.dialogue.compactable:
+                failure = await config.compact(self.client.count_tokens(lane.dialogue.history))
+            if failure is None:
+                return None
+            return ops.Ended(lane=lane.id, reason="error", detail=failure.detail, failure=failure.cause)
+        return self._out_of_time(lane)
+
+    async def _ask(self, lane: LaneState, model: str) -> Failure | None:
+        began = trio.current_time()
+        response = await self.client.ask(
+            lane.id, model, lane.dialogue.history, partial(self.on_text, lane.id)
+        )
+        if isinstance(response, Failure):
+            return response
+        self.client.journal.append(
+            ops.Replied(
+                lane=lane.id,
+                reply=response.reply,
+                usage=response.usage,
+                seconds=round(trio.current_time() - began, 3),
+                output_max=response.output_max,
             )
-        if ending:
-            return ending
-
-
-async def _think(runtime: Runtime, lane: LaneState, mind: Mind) -> ops.Ended | None:
-    with trio.move_on_after(runtime.settings.deadline_s - lane.seconds):
-        failure = await (
-            mind.compact(None) if is_full(runtime, lane, mind.window) else _ask(runtime, lane, mind.model)
         )
-        if failure and failure.cause == "overflow" and lane.compactable:
-            failure = await mind.compact(tokens_in(runtime.preamble, lane.history))
-        return ops.Ended(lane=lane.id, reason="error", detail=failure.detail) if failure else None
-    return _out_of_time(runtime, lane)
-
-
-async def _ask(runtime: Runtime, lane: LaneState, model: str) -> Failure | None:
-    await runtime.journal.sync()
-    began = trio.current_time()
-    response = await runtime.model.reply(
-        Request(lane.id, model, runtime.preamble, lane.history, partial(runtime.on_text, lane.id))
-    )
-    if isinstance(response, Failure):
-        return response
-    seconds = round(trio.current_time() - began, 3)
-    runtime.journal.record(
-        ops.Replied(
-            lane=lane.id,
-            reply=response.reply,
-            usage=response.usage,
-            seconds=seconds,
-            output_max=response.output_max,
-        )
-    )
-    return None
-
-
-async def _perform(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
-    call = lane.pending[0]
-    outcome = await perform(runtime, lane, call)
-    if not isinstance(outcome, Outcome):
-        return outcome
-    result = ToolResult(
-        call=call.id, text=outcome.text, error=outcome.error, output_length=outcome.output_length
-    )
-    runtime.journal.record(
-        ops.Performed(
-            lane=lane.id,
-            tool=call.name,
-            result=result,
-            changes=outcome.changes,
-            status=outcome.status,
-            seconds=outcome.seconds,
-            findings=outcome.findings,
-            rulings=outcome.rulings,
-        )
-    )
-    if outcome.changes:
-        await runtime.supervisor.changed()
-    return None
-
-
-def _conclude(runtime: Runtime, lane: LaneState) -> ops.Ended | None:
-    """A reply without calls ends the lane, unless it is plainly no answer. Then the model is told so."""
-    if (reply := lane.final_reply) is None:
         return None
-    if reply.stop == "refusal":
-        return ops.Ended(lane=lane.id, reason="refused", detail="The model refused the task.")
-    if reply.stop == "end" and (reply.text.strip() or lane.work.paths()):
-        return ops.Ended(lane=lane.id, reason="answered")
-    runtime.journal.record(ops.Prompted(lane=lane.id, text=CUT_OFF if reply.stop == "length" else EMPTY))
-    return None
 
+    async def _perform(self, lane: LaneState) -> ops.Ended | None:
+        call = lane.dialogue.pending[0]
+        outcome = await self.tools.perform(lane, call)
+        if not isinstance(outcome, Outcome):
+            return outcome
+        self.client.journal.append(outcome.as_op(lane.id, call))
+        if outcome.changes:
+            await self.tools.hooks.after_changes()
+        return None
 
-def _over_limit(runtime: Runtime, lane: LaneState, mind: Mind) -> ops.Ended | None:
-    if mind.may_wander and lane.turns >= runtime.settings.turns_max:
-        detail = f"It reached the turn limit of {lane.turns} (--max-turns)."
-        return ops.Ended(lane=lane.id, reason="turn limit", detail=detail)
-    if mind.may_wander and lane.idle_turns >= IDLE_TURNS_MAX:
-        detail = f"It made no progress in {lane.idle_turns} repeated turns."
-        return ops.Ended(lane=lane.id, reason="no progress", detail=detail)
-    return _out_of_time(runtime, lane) if lane.seconds >= runtime.settings.deadline_s else None
+    def _conclude(self, lane: LaneState) -> ops.Ended | None:
+        """End the lane at a reply without calls. If that reply is cut off or empty, prompt the model instead."""
+        if (reply := lane.dialogue.final_reply) is None:
+            return None
+        if reply.stop == "refusal":
+            return ops.Ended(lane=lane.id, reason="refused", detail="The model refused the task.")
+        if reply.stop == "end" and (reply.text.strip() or lane.work.paths()):
+            return ops.Ended(lane=lane.id, reason="answered")
+        self.client.journal.append(
+            ops.Prompted(lane=lane.id, text=CUT_OFF if reply.stop == "length" else EMPTY)
+        )
+        return None
 
+    def _over_limit(self, lane: LaneState, config: AgentConfig) -> ops.Ended | None:
+        progress = lane.progress
+        if config.has_turn_limits and progress.turns >= self.settings.turns_max:
+            detail = f"It reached the turn limit of {progress.turns} (--max-turns)."
+            return ops.Ended(lane=lane.id, reason="turn limit", detail=detail)
+        if config.has_turn_limits and progress.idle_turns >= IDLE_TURNS_MAX:
+            detail = f"It made no progress in {progress.idle_turns} repeated turns."
+            return ops.Ended(lane=lane.id, reason="no progress", detail=detail)
+        return self._out_of_time(lane) if progress.seconds >= self.settings.deadline_s else None
 
-def _out_of_time(runtime: Runtime, lane: LaneState) -> ops.Ended:
-    detail = f"It reached the deadline of {runtime.settings.deadline_s:g} s (--deadline)."
-    return ops.Ended(lane=lane.id, reason="deadline", detail=detail)
+    def _out_of_time(self, lane: LaneState) -> ops.Ended:
+        detail = f"It reached the deadline of {self.settings.deadline_s:g} s (--deadline)."
+        return ops.Ended(lane=lane.id, reason="deadline", detail=detail)

@@ -7,7 +7,7 @@ from lanes.files.contents import Contents
 from lanes.files.tree import File, Tree, is_binary, parents
 from lanes.merge.lines import between_markers, merge_lines
 from lanes.merge.renames import Renames
-from oplog import Change, Conflict, Entry, Mode, Net
+from oplog import Change, Conflict, Entry, Mode, NetChanges
 
 Steps = Sequence[Sequence[Change]]
 _BaseOursTheirs = tuple[Entry | None, Entry | None, Entry | None]
@@ -93,7 +93,7 @@ async def merge_steps(
     ours: Tree, steps: Steps, contents: Contents, *, since: Tree | None = None
 ) -> MergedTree:
     """Merge several sets of changes in turn, and stop at the first set that conflicts."""
-    net, edited = Net(), list[Change]()
+    net, edited = NetChanges(), list[Change]()
     for step in steps:
         merged = await merge_into(ours, step, contents, since=since)
         if merged.file_conflicts or len(steps) == 1:

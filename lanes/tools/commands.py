@@ -1,91 +1,98 @@
 """Running a command on a lane's tree, with a result that is fit to log and to show to a model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
 
-from lanes.agent.state import LaneState
 from lanes.files.redaction import gains_placeholder, placeholder_objection
-from lanes.files.tree import File, is_git_directory
-from lanes.runtime import Runtime
-from lanes.workspace import Command, CommandResult
-from oplog import Change, ops
+from lanes.files.tree import File, Tree, is_git_directory
+from lanes.tools.paths import FileAccess
+from lanes.workspace import Command, CommandResult, Workspace
+from oplog import Change
+from oplog.writer import Journal
 
 HEAD_CHARACTERS = 4_000
 TAIL_CHARACTERS = 12_000
+
 SCRATCH_LOST = (
     "What earlier commands installed, built or committed was discarded. The repository's files are intact."
 )
 
 
 @dataclass(frozen=True)
-class Completed:
+class CompletedCommand:
     printed: str
-    """Bounded. Where it is cut, it names the blob that holds all of it."""
+    """The output is redacted, and its middle is cut if it is long."""
+    saved_output: str | None
+    """If the output was cut, this names the blob that holds all of it."""
     notes: tuple[str, ...]
     status: int | None
-    seconds: float = 0
+    seconds: float
     changes: tuple[Change, ...] = ()
     objection: str | None = None
-    """Why its changes were rolled back."""
+    """If the command's changes were rolled back, this says why."""
 
     @property
     def output(self) -> str:
         return "\n".join(filter(None, [self.printed, *(f"[{note}]" for note in self.notes)]))
 
 
-async def run_command(
-    runtime: Runtime, lane: LaneState, command: Command, *, repeatable: bool = False
-) -> Completed:
-    """Run it for its effects, exactly once: one that was interrupted inside its lane has left no trace."""
-    assert not lane.command_in_doubt
-    if runtime.settings.sandbox.reaches_outside and not repeatable:
-        runtime.journal.record(ops.Began(lane=lane.id))
-    ran = await _run(runtime, lane, command)
-    files = {
-        path: file for path, file in ran.files.items() if not any(map(is_git_directory, path.split("/")))
-    }
-    objection = _objection(runtime, lane, files)
-    versions = {path: (lane.tree.get(path), file) for path, file in files.items()}
-    changes = () if objection else await runtime.contents.store(versions)
-    notes = (*ran.notes, SCRATCH_LOST * (lane.scratch == "lost"), objection and f"Rolled back: {objection}")
-    printed, seconds = await _printed(runtime, ran), round(ran.seconds, 3)
-    return Completed(printed, tuple(filter(None, notes)), ran.status, seconds, changes, objection)
+@dataclass(frozen=True)
+class CommandRunner:
+    workspace: Workspace
+    files: FileAccess
+    journal: Journal
+    permit: Callable[[str, str], Awaitable[None]]
+    """Given a lane's ID and a command, this raises `UserError` unless the command may run."""
+    notify: Callable[[str], None]
 
+    async def run(
+        self, lane: str, tree: Tree, command: Command, *, scratch_lost: bool = False
+    ) -> CompletedCommand:
+        """Run a command for its changes. They take effect only once the caller has logged them."""
+        result = await self._execute(lane, tree, command)
+        files = {
+            path: file
+            for path, file in result.files.items()
+            if not any(map(is_git_directory, path.split("/")))
+        }
+        done = await self.complete(result)
+        if scratch_lost:
+            done = replace(done, notes=(*done.notes, SCRATCH_LOST))
+        if objection := self._objection(lane, tree, files):
+            return replace(done, notes=(*done.notes, f"Rolled back: {objection}"), objection=objection)
+        versions = {path: (tree.get(path), file) for path, file in files.items()}
+        return replace(done, changes=await self.files.contents.store(versions))
 
-async def run_check(runtime: Runtime, lane: LaneState, command: Command) -> Completed:
-    """Run it for its verdict. What it does to the files is dropped."""
-    ran = await _run(runtime, lane, command)
-    return Completed(await _printed(runtime, ran), ran.notes, ran.status, round(ran.seconds, 3))
+    async def check(self, lane: str, tree: Tree, command: Command) -> CompletedCommand:
+        """Run a command for its exit status, and drop what it does to the files."""
+        return await self.complete(await self._execute(lane, tree, command))
 
+    async def complete(self, result: CommandResult) -> CompletedCommand:
+        """Redact a command's output, and cut it to a size that a model can read."""
+        output, saved = self.files.redact(result.output.decode(errors="replace")), None
+        if len(output) > HEAD_CHARACTERS + TAIL_CHARACTERS:
+            [saved] = await self.files.contents.keep(output.encode())
+            lines = output.count("\n")
+            gap = f'[Cut. All {lines} lines can be paged through with read, at the path "output:{saved}".]'
+            output = f"{output[:HEAD_CHARACTERS]}\n{gap}\n{output[-TAIL_CHARACTERS:]}"
+        return CompletedCommand(
+            output.rstrip("\n"), saved, result.notes, result.status, round(result.seconds, 3)
+        )
 
-async def _run(runtime: Runtime, lane: LaneState, command: Command) -> CommandResult:
-    await runtime.journal.sync()
-    ran = await runtime.workspace.run(lane.id, lane.tree, command)
-    for note in ran.notes:
-        runtime.on_notice(note)
-    return ran
+    async def _execute(self, lane: str, tree: Tree, command: Command) -> CommandResult:
+        await self.journal.sync()
+        result = await self.workspace.run(lane, tree, command)
+        for note in result.notes:
+            self.notify(note)
+        return result
 
-
-async def _printed(runtime: Runtime, ran: CommandResult) -> str:
-    return (await bounded(runtime, runtime.redact(ran.output.decode(errors="replace")))).rstrip("\n")
-
-
-def _objection(runtime: Runtime, lane: LaneState, files: Mapping[str, File | None]) -> str | None:
-    """Why a command's changes cannot stand. They stand or fall together."""
-    for path, file in files.items():
-        if objection := runtime.objection(lane, path):
-            return objection
-        if file and gains_placeholder(b"", file.content):
-            before = lane.tree.get(path)
-            if gains_placeholder(runtime.contents.read(before.oid) if before else b"", file.content):
-                return placeholder_objection(path)
-    return None
-
-
-async def bounded(runtime: Runtime, output: str) -> str:
-    if len(output) <= HEAD_CHARACTERS + TAIL_CHARACTERS:
-        return output
-    [oid] = await runtime.contents.keep(output.encode())
-    lines = output.count("\n")
-    gap = f'[Cut. All {lines} lines can be paged through with read, at the path "output:{oid}".]'
-    return f"{output[:HEAD_CHARACTERS]}\n{gap}\n{output[-TAIL_CHARACTERS:]}"
+    def _objection(self, lane: str, tree: Tree, files: Mapping[str, File | None]) -> str | None:
+        """Say why a command's changes are refused, if they are. One refused file rolls all of them back."""
+        for path, file in files.items():
+            if objection := self.files.objection(lane, path):
+                return objection
+            if file and gains_placeholder(b"", file.content):
+                before = tree.get(path)
+                if gains_placeholder(self.files.contents.read(before.oid) if before else b"", file.content):
+                    return placeholder_objection(path)
+        return None

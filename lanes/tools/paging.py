@@ -2,13 +2,19 @@
 
 from lanes.files.refusal import Refusal
 from lanes.files.text import lines_of
+from lanes.tools.tool import Outcome
 
 PAGE_LINES_MAX = 2000
 PAGE_CHARACTERS_MAX = 50_000
 
 
+def paged(text: str, offset: int | None = None, limit: int | None = None) -> Outcome:
+    shown = page(text, offset, limit)
+    return Outcome(shown, truncated=not text.endswith(shown))
+
+
 def page(text: str, offset: int | None, limit: int | None = None, *, size: int = PAGE_CHARACTERS_MAX) -> str:
-    """Whole lines from `offset`, which counts from 1, followed by how to get the rest."""
+    """Return whole lines from `offset`, which counts from 1, followed by how to get the rest."""
     first, count = max(offset or 1, 1) - 1, min(limit or PAGE_LINES_MAX, PAGE_LINES_MAX)
     total = text.count("\n") + (not text.endswith("\n"))
     if first >= total:

@@ -2,27 +2,43 @@
 
 import os
 import posixpath
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from lanes.files.contents import Contents
+from lanes.files.redaction import Redactor, gains_placeholder, placeholder_objection
 from lanes.files.refusal import Refusal
 from lanes.files.tree import File, Tree, is_git_directory, parents
-from lanes.runtime import Runtime
+from lanes.git.ignored import IgnoredFiles
+from oplog import Entry, content_id
 
 LINKS_MAX = 40
 NAME_BYTES_MAX = 255
 PATH_BYTES_MAX = 900
-"""Leaves room for the repository's own path within macOS's 1,024."""
+"""This leaves room for the repository's own path within macOS's limit of 1,024 bytes."""
+
+
+@dataclass(frozen=True)
+class FileAccess:
+    """Where all of a job's lanes get file contents, and the rules for showing and changing them."""
+
+    contents: Contents
+    ignored: IgnoredFiles
+    redact: Redactor
+    objection: Callable[[str, str], str | None]
+    """Given a lane's ID and a path, this says why the lane may not change it, or returns `None`."""
 
 
 @dataclass(frozen=True)
 class LaneFiles:
     """The lane's tree, over the user's ignored files."""
 
-    runtime: Runtime
+    access: FileAccess
+    lane: str
     tree: Tree
 
     def resolve(self, given: str) -> str:
-        """The path with every link followed, as the kernel would if the lane were a directory."""
+        """Follow every link in the path, as the kernel would if the lane were a directory."""
         if "\0" in given or len(os.fsencode(given)) > PATH_BYTES_MAX:
             raise Refusal(f"{given[:80]!r} is not a usable path.")
         resolved, remaining, links = "", self._parts(given, given), 0
@@ -43,7 +59,7 @@ class LaneFiles:
             else:
                 remaining += self._parts(target, given)
                 resolved = "" if target.startswith("/") else resolved
-        if not self.tree.knows(resolved) and self.runtime.ignored.secrets.hides(resolved):
+        if not self.tree.knows(resolved) and self.access.ignored.secrets.hides(resolved):
             raise Refusal(
                 f"{resolved} may hold secrets, so it is hidden. The user can allow it with --expose."
             )
@@ -52,16 +68,36 @@ class LaneFiles:
     def get(self, path: str) -> File | None:
         if self.tree.knows(path):
             entry = self.tree.get(path)
-            return self.runtime.contents.file(entry) if entry else None
+            return self.access.contents.file(entry) if entry else None
         try:
-            return self.runtime.ignored.get(path)
+            return self.access.ignored.get(path)
         except OSError as error:
             raise Refusal(f"Cannot read {path}: {error.strerror}.") from None
 
     def is_directory(self, path: str) -> bool:
-        return not path or self.tree.is_directory(path) or self.runtime.ignored.is_directory(path)
+        return not path or self.tree.is_directory(path) or self.access.ignored.is_directory(path)
 
-    def make_room_for(self, path: str) -> None:
+    def writable(self, given: str) -> str:
+        """Resolve a path, and refuse it unless the lane may change it."""
+        path = self.resolve(given)
+        if objection := self.access.objection(self.lane, path):
+            raise Refusal(objection)
+        return path
+
+    def check_write(self, path: str, old: File | None, content: bytes) -> None:
+        if old is None:
+            self._check_can_create(path)
+        if gains_placeholder(old.content if old else b"", content):
+            raise Refusal(placeholder_objection(path))
+
+    async def entry_of(self, path: str, file: File) -> Entry:
+        if entry := self.tree.get(path):
+            return entry
+        # An ignored file is in no snapshot, and the log must be able to rebuild what was edited.
+        await self.access.contents.keep(file.content)
+        return Entry(file.mode, content_id(file.content))
+
+    def _check_can_create(self, path: str) -> None:
         if self.is_directory(path):
             raise Refusal(f"{path or '.'} is a directory.")
         for directory in parents(path):
@@ -72,14 +108,14 @@ class LaneFiles:
         if entry := self.tree.get(path):
             linked = entry.mode == "link"
         else:
-            linked = not self.tree.is_directory(path) and self.runtime.ignored.is_link(path)
+            linked = not self.tree.is_directory(path) and self.access.ignored.is_link(path)
         file = self.get(path) if linked else None
         return os.fsdecode(file.content) if file else None
 
     def _parts(self, path: str, given: str) -> list[str]:
-        """Last first. The repository's own absolute path means the lane's root."""
+        """Split a path, last part first. The repository's own absolute path stands for the lane's root."""
         if path.startswith(("/", "~/")):
-            root = f"{self.runtime.ignored.root}/"
+            root = f"{self.access.ignored.root}/"
             if not f"{path}/".startswith(root):
                 raise _outside(given)
             path = path[len(root) :]

@@ -15,7 +15,7 @@ def user_directories() -> list[Path]:
 
 
 def skills(root: Path, notify: Callable[[str], None]) -> str:
-    """A project's skill hides the user's of the same name."""
+    """List the skills for the system prompt. A project's skill replaces a user's skill of the same name."""
     found: dict[str, str] = {}
     for directory in (*user_directories(), *(root / name for name in DIRECTORIES)):
         in_project = directory.is_relative_to(root)
@@ -41,7 +41,7 @@ def skills(root: Path, notify: Callable[[str], None]) -> str:
 
 
 def read_user_skill(given: str) -> bytes | None:
-    """The one kind of file outside the repository that `read` may show: those inside a skill of the user's."""
+    """Read a file of one of the user's skills. These are the only files outside the repository that `read` shows."""
     path = Path(given).expanduser() if given.startswith(("/", "~/")) and "\0" not in given else None
     for directory in user_directories() if path else ():
         if path and path.is_relative_to(directory) and path != directory:
@@ -56,7 +56,7 @@ def read_user_skill(given: str) -> bytes | None:
 
 
 def _front_matter(path: Path) -> dict[str, object]:
-    import yaml
+    import yaml  # A job without skills saves 15 ms without this import.
 
     try:
         found = _FRONT_MATTER.match(path.read_text(encoding="utf-8-sig", errors="replace"))

@@ -1,17 +1,29 @@
-"""What a tool is, and how a call reaches one."""
+"""What a tool is: its signature for the model, what it may use, and what it returns."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import ConfigDict, ValidationError
 
-from lanes.agent.state import LaneState
-from lanes.files.disk import FILE_BYTES_MAX, TooLarge
 from lanes.files.refusal import Refusal
-from lanes.runtime import Runtime
-from oplog import Change, ToolCall, ToolSpec, UserError, Value, ops
+from lanes.tools.commands import CommandRunner, CompletedCommand
+from lanes.tools.paths import LaneFiles
+from oplog import Change, Sandbox, ToolCall, ToolResult, ToolSpec, Value, ops
 from oplog.audits import Finding, Ruling
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    """What a tool may use during one call."""
+
+    files: LaneFiles
+    commands: CommandRunner
+    timeout_s: float
+    """A command gets this long, unless the model asks for another timeout."""
+    seconds_left: float
+    """The lane reaches its deadline after this long."""
+    scratch_lost: bool
 
 
 class Arguments(Value):
@@ -28,6 +40,41 @@ class Outcome:
     output_length: int | None = None
     findings: tuple[Finding, ...] | None = None
     rulings: tuple[Ruling, ...] | None = None
+    truncated: bool = False
+    saved_output: str | None = None
+
+    @classmethod
+    def of_command(cls, done: CompletedCommand, ending: str) -> "Outcome":
+        return cls(
+            "\n".join(filter(None, [done.output, f"[{ending}]"])),
+            done.changes,
+            error=done.status != 0 or bool(done.objection),
+            status=done.status,
+            seconds=done.seconds,
+            output_length=len(done.printed),
+            truncated=done.saved_output is not None,
+            saved_output=done.saved_output,
+        )
+
+    def as_op(self, lane: str, call: ToolCall) -> ops.Performed:
+        result = ToolResult(
+            call=call.id,
+            text=self.text,
+            error=self.error,
+            output_length=self.output_length,
+            truncated=self.truncated or None,
+        )
+        return ops.Performed(
+            lane=lane,
+            tool=call.name,
+            result=result,
+            changes=self.changes,
+            status=self.status,
+            saved_output=self.saved_output,
+            seconds=self.seconds,
+            findings=self.findings,
+            rulings=self.rulings,
+        )
 
 
 A = TypeVar("A", bound=Arguments)
@@ -61,33 +108,18 @@ class Signature(Generic[A]):
 @dataclass(frozen=True)
 class Tool(Generic[A]):
     signature: Signature[A]
-    run: Callable[[Runtime, LaneState, A], Awaitable[Outcome | ops.Ended]]
+    run: Callable[[ToolContext, A], Awaitable[Outcome | ops.Ended]]
+    effects: Literal["lane", "sandbox", "outside"] = "lane"
+    """The tool acts only on the lane's files, as far as the sandbox allows, or always outside the lane."""
+    authorize: Callable[[ToolContext, A], Awaitable[None]] | None = None
+    """This runs before the tool has any effect, and raises `Refusal` or `UserError` to stop the call."""
 
-
-async def perform(runtime: Runtime, lane: LaneState, call: ToolCall) -> Outcome | ops.Ended:
-    tool = runtime.tools.get(call.name)
-    if tool is None:
-        return Outcome(
-            f"There is no tool {call.name!r}. The tools are: {', '.join(runtime.tools)}.", error=True
-        )
-    try:
-        call = await runtime.supervisor.admit(lane, call)
-        outcome = await tool.run(runtime, lane, tool.signature.parse(call.arguments))
-        if isinstance(outcome, Outcome) and outcome.changes:
-            await runtime.supervisor.approve(call, outcome.changes)
-        return outcome
-    except Refusal as refusal:
-        return Outcome(str(refusal), error=True)
-    except UserError as error:
-        # Only the user can mend it, but the model may get by without this call.
-        runtime.on_notice(f"{error.message} {error.hint}")
-        return Outcome(f"{error.message} {error.hint}", error=True)
-    except TooLarge as error:
-        return Outcome(f"{error} is over the limit of {FILE_BYTES_MAX >> 20} MB for a file.", error=True)
+    def reaches_outside(self, sandbox: Sandbox) -> bool:
+        return self.effects == "outside" or (self.effects == "sandbox" and sandbox.reaches_outside)
 
 
 def _lean(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Only what the model needs: every request pays for it, and some servers reject `$ref` and `anyOf`."""
+    """Strip a schema to what the model needs. Every request pays for it, and some servers reject `$ref` and `anyOf`."""
     if "$ref" in schema:
         return _lean(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     if "anyOf" in schema:

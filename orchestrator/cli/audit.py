@@ -1,21 +1,15 @@
 """`pi audit`."""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from orchestrator.cli.options import AgentOptions, with_agent_options
-
-if TYPE_CHECKING:
-    from orchestrator.record import Record
-
-app = Typer()
+from orchestrator.cli.running import run_job
 
 
-@app.command()
 @with_agent_options
 def audit(
     options: AgentOptions,
@@ -45,9 +39,6 @@ def audit(
         int | None, Option(min=500, metavar="N", help="Files for one lane. Default: 32000.")
     ] = None,
 ) -> None:
-    """Have read-only lanes examine every file, and say what they did not."""
-    from orchestrator.cli.driver import run_job
-
     by_name: dict[str, Literal["json", "sarif"]] = {".json": "json", ".sarif": "sarif"}
     chosen: Literal["md", "json", "sarif"] = format or (
         "json" if options.json else by_name.get(output.suffix if output else "", "md")
@@ -68,31 +59,3 @@ def audit(
             shard_tokens=shard_tokens,
         ),
     )
-
-
-def present(record: "Record", *, to_stdout: bool) -> bool:
-    """Show an audit's result, whatever became of its job. Returns whether `--fail-on` matched."""
-    from orchestrator.audit import reports
-    from orchestrator.audit.outcome import AuditResult
-    from orchestrator.cli import terminal
-    from orchestrator.result import Result
-    from orchestrator.views.summary import cost, missing, next_step
-
-    job, result = record.state.job, Result.of(record)
-    assert job.started.audit
-    found, delivery = AuditResult.of(job), job.started.audit.delivery
-    if to_stdout and not delivery.output:
-        terminal.show_bytes(reports.render(found, delivery.format, record.state.id))
-    lines = [*missing(result), result.detail, reports.headline(found), f"Cost: {cost(result.usage)}"]
-    if any("does not fit" in line for line in lines):
-        lines.append("A lower --shard-tokens makes smaller shards.")
-    lines += [f"Wrote {record.project.shown(delivery.output)}."] if delivery.output else []
-    if delivery.plan and job.finished:
-        name = shlex.quote(record.project.shown(delivery.plan))
-        lines.append(
-            terminal.spell(f"Next: `pi plan --fanout --from {name}`")
-            if job.finished.wrote
-            else "No finding was confirmed, so there is no plan."
-        )
-    terminal.say("\n".join(filter(None, [*lines, terminal.spell(next_step(record, result))])))
-    return delivery.fail_on is not None and found.reaches(delivery.fail_on)

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from orchestrator.record import Project
+    from orchestrator.api import Project
+
+# Every command imports this module, so the imports are in the functions: `pi --help` saves 0.1 s by that.
 
 CANDIDATES_MAX = 200
 
@@ -15,9 +17,9 @@ def session_ids(incomplete: str) -> list[str]:
 
 def lane_names(incomplete: str) -> list[str]:
     def names(project: "Project") -> Iterable[str]:
-        from orchestrator.skim import Skimmed
+        from orchestrator.api import SkimmedRecord
 
-        record = Skimmed(project, project.store.find_session(None))
+        record = SkimmedRecord(project, project.store.find_session(None))
         record.catch_up()
         return [lane.name for lane in (record.state.parent, *record.state.job.lanes.values())]
 
@@ -32,7 +34,7 @@ def op_ids(incomplete: str) -> list[str]:
 
 def _offer(incomplete: str, candidates: Callable[["Project"], Iterable[str]]) -> list[str]:
     from oplog import PiError
-    from orchestrator.record import Project
+    from orchestrator.api import Project
 
     try:
         return [name for name in candidates(Project()) if name.startswith(incomplete)][:CANDIDATES_MAX]

@@ -2,29 +2,26 @@
 
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
+from oplog import ops
+from oplog.words import counted
+from orchestrator.api.pi import Pi
+from orchestrator.cli import terminal
 from orchestrator.cli.completion import lane_names
 from orchestrator.cli.options import JsonOption, SessionOption
+from orchestrator.cli.running import interruptible
+from orchestrator.views import summary
+from orchestrator.views.program import with_program_name
+from orchestrator.views.result import Result
+from orchestrator.views.summary import diffstat
 
-app = Typer()
 
-
-@app.command()
 def apply(
     branch: Annotated[str | None, Option(metavar="NAME", help="As a new branch, one commit a lane.")] = None,
     session: SessionOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Take what has merged into the working tree."""
-    from oplog import ops
-    from oplog.words import counted
-    from orchestrator.api import Pi
-    from orchestrator.cli import terminal
-    from orchestrator.cli.driver import interruptible
-    from orchestrator.result import Result
-    from orchestrator.views import summary
-
     pi = Pi()
     record = pi.project.read(session)
     try:
@@ -55,7 +52,6 @@ def apply(
         )
 
 
-@app.command()
 def undo(
     lane: Annotated[
         str | None, Option(metavar="LANE", help="Only this lane's part.", autocompletion=lane_names)
@@ -63,18 +59,14 @@ def undo(
     session: SessionOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Take back the newest apply, and keep your later edits."""
-    from orchestrator.api import Pi
-    from orchestrator.cli import terminal
-    from orchestrator.cli.driver import interruptible
-    from orchestrator.views.summary import diffstat
-
     pi = Pi()
     undone = interruptible(lambda: pi.undo(lane, session))
     if json:
         return terminal.show_json(undone.result)
     record = pi.project.read(undone.result.session)
     again = (
-        terminal.spell(f" `pi apply --session {record.state.id}` brings it back.") * record.state.job.undone
+        with_program_name(f" `pi apply --session {record.state.id}` brings it back.")
+        if record.state.job.undone
+        else ""
     )
     return terminal.show([*diffstat(undone.writes, record.contents), f"Taken back.{again}"])

@@ -1,18 +1,25 @@
-"""`pi lanes`: the commands that look at lanes, or reach them."""
+"""`pi lanes`: the commands that look at lanes, or steer them."""
 
 import sys
+import time
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from lanes.files.diff import patch
+from oplog import UserError, ops
+from orchestrator.api import Project, SessionRecord, SkimmedRecord
+from orchestrator.cli import terminal
 from orchestrator.cli.completion import lane_names, op_ids
 from orchestrator.cli.options import FollowOption, JsonOption, SessionOption
+from orchestrator.views import inspection, listings
+from orchestrator.views.inspection import as_of, coloured
+from orchestrator.views.program import with_program_name
+from orchestrator.views.result import LaneResult
 
-if TYPE_CHECKING:
-    from orchestrator.record import Record
-
-app = Typer(help="Look at a session's lanes, steer them or stop them.", no_args_is_help=True)
+app = Typer(no_args_is_help=True)
 
 LaneArgument = Annotated[str, Argument(metavar="LANE", help="A name or an ID.", autocompletion=lane_names)]
 
@@ -24,23 +31,17 @@ def list_lanes(
     json: JsonOption = False,
 ) -> None:
     """Show the tree of lanes."""
-    from orchestrator.cli import terminal
-    from orchestrator.record import Project
-    from orchestrator.result import LaneResult
-    from orchestrator.skim import Skimmed
-    from orchestrator.views import listings
-
     project = Project()
-    record = Skimmed(project, project.store.find_session(session))
+    record = SkimmedRecord(project, project.store.find_session(session))
     record.catch_up()
     if watch and record.running:
         _watch(record, json)
     if json:
         return terminal.show_json([LaneResult.of(record, lane) for lane in record.state.job.lanes.values()])
-    advice = [terminal.spell(f"Go on with `pi replay {record.state.last_op}`.")] * (
-        record.status in ("crashed", "paused")
-    )
-    return terminal.page([*listings.lanes(record), *advice])
+    lines = listings.lanes(record)
+    if record.status in ("crashed", "paused"):
+        lines.append(with_program_name(f"Go on with `pi replay {record.state.last_op}`."))
+    return terminal.page(lines)
 
 
 @app.command()
@@ -59,17 +60,12 @@ def inspect(
     json: JsonOption = False,
 ) -> None:
     """Show what a lane was told, what it said and what it did."""
-    from orchestrator.cli import terminal
-    from orchestrator.record import Project, Record
-    from orchestrator.skim import Skimmed
-    from orchestrator.views import inspection, listings
-
     project = Project()
     if request:
-        from orchestrator.views.request import request_of
+        from orchestrator.views.request import request_of  # Listing lanes saves 0.1 s without the models.
 
         return terminal.show_bytes(request_of(project, request) + b"\n")
-    record = Skimmed(
+    record = SkimmedRecord(
         project,
         project.store.find_session(session),
         lambda each: not lane or inherited or each.name == lane or each.id.startswith(lane),
@@ -86,7 +82,7 @@ def inspect(
         )
     if lane and not json:
         terminal.show(inspection.heading(record, chosen[0]))
-    live = Record(project, record.state.id)
+    live = SessionRecord(project, record.state.id)
     for op in live.follow(until=lambda: bool(lane) and live.state.lanes[chosen[0].id].settled):
         if (not lane or op.lane == chosen[0].id) and lens.admits(live, op):
             terminal.show_json(op) if json else terminal.show(lens.show(live, op))
@@ -104,11 +100,6 @@ def diff(
     json: JsonOption = False,
 ) -> None:
     """Print a lane's changes, as a patch that `git apply` takes."""
-    from lanes.files.diff import patch
-    from orchestrator.cli import terminal
-    from orchestrator.record import Project
-    from orchestrator.views.inspection import as_of, coloured
-
     project = Project()
     record = project.read(session or (at and project.store.find_op(at)[0]))
     chosen = record.find_lane(lane)
@@ -139,23 +130,17 @@ def steer(
     json: JsonOption = False,
 ) -> None:
     """Tell a lane something. It hears it before its next turn."""
-    _reach(lane, text, session, json)
+    _steer_or_stop(lane, text, session, json)
 
 
 @app.command()
 def stop(lane: LaneArgument, session: SessionOption = None, json: JsonOption = False) -> None:
     """End a lane at once. Its work is kept, and `pi replay` can continue it."""
-    _reach(lane, None, session, json)
+    _steer_or_stop(lane, None, session, json)
 
 
-def _watch(record: "Record", json: bool) -> None:
+def _watch(record: SessionRecord, json: bool) -> None:
     """Redraw on a terminal. Elsewhere, print the lanes again whenever the state of one changes."""
-    import time
-
-    from orchestrator.cli import terminal
-    from orchestrator.result import LaneResult
-    from orchestrator.views import listings
-
     shown = None
     with terminal.redrawing() if sys.stdout.isatty() and not json else nullcontext() as redraw:
         while record.running:
@@ -169,22 +154,22 @@ def _watch(record: "Record", json: bool) -> None:
             record.catch_up()
 
 
-def _reach(lane: str, text: str | None, session: str | None, json: bool) -> None:
-    import trio
+def _steer_or_stop(lane: str, text: str | None, session: str | None, json: bool) -> None:
+    import trio  # Listing lanes saves 0.15 s without the engine.
 
-    from oplog import UserError, ops
-    from orchestrator import control
-    from orchestrator.cli import terminal
-    from orchestrator.record import Project
+    from orchestrator.api.pi import Pi
 
-    record = Project().read(session)
+    pi = Pi()
+    record = pi.project.read(session)
     chosen, had_ended = record.find_lane(lane), record.find_lane(lane).ending
-    trio.run(control.send, record, chosen, text)
+    trio.run(
+        partial(pi.stop, chosen.id) if text is None else partial(pi.steer, chosen.id, text), record.state.id
+    )
     record.catch_up()
     op = next(op for op in reversed(chosen.log) if isinstance(op, ops.Steered))
     if chosen.ending and not had_ended and chosen.ending.seq < op.seq:
         raise UserError(f"Lane {chosen.name} ended just before this reached it.", hint="See `pi lanes list`.")
     if json:
         return terminal.show_json(op)
-    later = "" if record.running and not had_ended else terminal.spell(" It takes effect on `pi replay`.")
+    later = "" if record.running and not had_ended else with_program_name(" It takes effect on `pi replay`.")
     return terminal.show([f"{'Steered' if text else 'Stopped'} {chosen.name}, in op {op.id}.{later}"])

@@ -23,7 +23,7 @@ ContinueOption = Annotated[bool, Option("--continue", "-c", help="Continue the n
 @dataclass(frozen=True)
 class AgentOptions:
     settings: dict[str, Any] = field(default_factory=dict)
-    """Only what was given, so that the rest can come from config files, or from the log."""
+    """This holds only the options that were given, so that the rest can come from config files or the log."""
     yes: bool = False
     json: bool = False
     with_patch: bool = False

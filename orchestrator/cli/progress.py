@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 import trio
 
 from oplog import Op, ops
-from oplog.words import counted
-from orchestrator.cli.terminal import say, spell
-from orchestrator.observer import Observer
-from orchestrator.record import Record
-from orchestrator.views import digest, transcript
-from orchestrator.views.text import one_line, safe, table
+from oplog.words import counted, one_line
+from orchestrator.api import Observer, SessionRecord
+from orchestrator.cli.terminal import say
+from orchestrator.views import transcript
+from orchestrator.views.program import with_program_name
+from orchestrator.views.result import trouble
+from orchestrator.views.text import safe, table
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -21,11 +22,11 @@ if TYPE_CHECKING:
 REFRESH_S = 0.1
 
 
-class Lines(Observer):
+class LineProgress(Observer):
     """A line for each thing that the parent does, and for each lane's start and end."""
 
     def __init__(self, *, yes: bool) -> None:
-        self.record: Record | None = None
+        self.record: SessionRecord | None = None
         self.has_logged = False
         self._yes = yes
         self._can_ask = sys.stdin.isatty() and sys.stderr.isatty()
@@ -33,38 +34,38 @@ class Lines(Observer):
         self._partial_line = ""
 
     async def keep_up(self) -> None:
-        """Runs beside the job, until it is cancelled."""
+        """Keep the display up to date beside the job, until cancelled."""
 
-    def on_open(self, record: Record) -> None:
+    def on_open(self, record: SessionRecord) -> None:
         self.record = record
 
-    def on_op(self, record: Record, op: Op) -> None:
+    def on_op(self, record: SessionRecord, op: Op) -> None:
         self.has_logged = True
         lane = record.state.lanes[op.lane]
         match op:
             case ops.Started() | ops.Resumed() | ops.Branched():
                 self.print(f"Session {record.state.id}")
-            case ops.Replied() if lane.host is None and op.reply.calls:
-                self.print(f"{lane.name}: {transcript.tell(op).headline}")
+            case ops.Replied() if lane.parent is None and op.reply.calls:
+                self.print(f"{lane.name}: {transcript.describe_op(op).headline}")
             case ops.Steered():
-                self.print(f"{lane.name}: {transcript.tell(op).headline}")
+                self.print(f"{lane.name}: {transcript.describe_op(op).headline}")
             case ops.Forked() if op.moved:
-                self.print(f"{lane.name}: moved {transcript.tell(op).headline}")
+                self.print(f"{lane.name}: rebased {transcript.describe_op(op).headline}")
             case ops.Forked():
                 self.on_start(lane.name)
-            case ops.Merged() | ops.Ended() if lane.host and lane.settled:
-                if record.state.job.started.audit and lane.succeeded:
+            case ops.Merged() | ops.Ended() if lane.parent and lane.settled:
+                if lane.spec.only_reads and lane.succeeded:
                     self.print(f"{lane.name}: done")
                 else:
                     self.print(
-                        f"{lane.name}: {lane.status}. {digest.trouble(lane) or counted(len(lane.files()), 'file')}"
+                        f"{lane.name}: {lane.status}. {trouble(lane) or counted(len(lane.files()), 'file')}"
                     )
             case ops.Faulted(wait_s=None) | ops.Compacted(of="inherited"):
                 pass
             case ops.Checked() | ops.Faulted() | ops.Compacted():
-                if isinstance(op, ops.Checked) and lane.host is None and not op.baseline:
-                    self.on_check_output(b"\n" * bool(self._partial_line))
-                self.print(f"{lane.name}: {op.kind} {transcript.tell(op).headline}")
+                if isinstance(op, ops.Checked) and lane.parent is None and not op.baseline:
+                    self.on_check_output(b"\n" if self._partial_line else b"")
+                self.print(f"{lane.name}: {op.kind} {transcript.describe_op(op).headline}")
 
     def on_start(self, lane: str) -> None:
         self.print(f"{lane}: running")
@@ -77,7 +78,7 @@ class Lines(Observer):
         self._partial_line = self._partial_line[-2000:]
 
     def on_notice(self, text: str) -> None:
-        self.print(spell(text))
+        self.print(with_program_name(text))
 
     async def confirm_plan(self, description: str) -> bool:
         self.print(description)
@@ -96,9 +97,9 @@ class Lines(Observer):
         say(text)
 
 
-class Board(Lines):
+class LiveProgress(LineProgress):
     def __init__(self, *, yes: bool) -> None:
-        from rich.console import Console
+        from rich.console import Console  # A run without a terminal saves 40 ms without rich.
         from rich.live import Live
 
         super().__init__(yes=yes)
@@ -122,12 +123,12 @@ class Board(Lines):
                     self._live.update(self._draw(), refresh=True)
                 await trio.sleep(REFRESH_S)
 
-    def on_op(self, record: Record, op: Op) -> None:
+    def on_op(self, record: SessionRecord, op: Op) -> None:
         self._streamed.pop(op.lane, None)
         super().on_op(record, op)
 
     def on_start(self, lane: str) -> None:
-        """The board shows it."""
+        """Print nothing, since the live board shows which lanes are running."""
 
     def on_text(self, lane: str, text: str) -> None:
         self._streamed[lane] = (self._streamed.get(lane, "") + text)[-70:]
@@ -159,7 +160,7 @@ class Board(Lines):
             (
                 f"▸ {lane.name}",
                 counted(len(lane.work.paths()), "file"),
-                one_line(self._streamed.get(lane.id) or digest.activity(lane), 80),
+                one_line(self._streamed.get(lane.id) or transcript.activity(lane), 80),
             )
             for lane in running[: max(1, self._console.height - 4)]
         ]

@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
+from oplog import UserError
+from orchestrator.api import Project
 from orchestrator.cli.options import SessionOption
+from orchestrator.cli.terminal import show, show_bytes
+from orchestrator.report import Chronicle, as_json, build, render, save
 
-app = Typer()
 
-
-@app.command()
 def report(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Default: pi-report-SESSION.html.")
@@ -18,12 +19,6 @@ def report(
     session: SessionOption = None,
     json: Annotated[bool, Option("--json", help="Print the report's data, and write no file.")] = False,
 ) -> None:
-    """Write a session as one HTML file that needs no network."""
-    from oplog import UserError
-    from orchestrator.cli.terminal import show, show_bytes
-    from orchestrator.record import Project
-    from orchestrator.report import Chronicle, as_json, build, render, save
-
     if json and output:
         raise UserError("--json prints its data, and takes no -o.", hint="Redirect it with `> FILE`.")
     made = build(Chronicle.read(Project(), session))

@@ -1,11 +1,11 @@
 """Where the commands' words go: results to stdout, progress and errors to stderr."""
 
 import os
-import re
-import shlex
 import shutil
 import signal
+import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -14,8 +14,10 @@ from typing import Any
 
 import orjson
 
-from oplog import UserError, Value
+from lanes.git.repository import git
+from oplog import PiError, StorageError, UserError, Value
 from oplog.values import storable
+from orchestrator.views.program import with_program_name
 from orchestrator.views.text import Styled, safe
 
 _SGR = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
@@ -27,15 +29,13 @@ def show(lines: Iterable[str]) -> None:
 
 
 def page(lines: Iterable[str]) -> None:
-    """Through the user's pager, on a terminal that the text does not fit."""
+    """Show lines through the user's pager, if they do not fit on the terminal."""
     if not sys.stdout.isatty():
         return show(lines)
-    import subprocess
-
     text, pager = b"".join(map(_rendered, lines)), os.environ.get("PAGER", shutil.which("less") or "")
     if not pager or text.count(b"\n") < shutil.get_terminal_size().lines:
         return show_bytes(text)
-    # Ctrl-C is the pager's to handle.
+    # The pager handles Ctrl-C itself, so this process must not exit on it.
     signal.signal(signal.SIGINT, lambda *_: None)
     if subprocess.run(pager, shell=True, input=text, env={"LESS": "FRX", **os.environ}).returncode == 127:
         show_bytes(text)
@@ -44,7 +44,7 @@ def page(lines: Iterable[str]) -> None:
 
 @contextmanager
 def redrawing() -> Iterator[Callable[[Sequence[str]], None]]:
-    from rich.live import Live
+    from rich.live import Live  # Only a live display pays rich's 40 ms of imports.
     from rich.text import Text
 
     def redraw(lines: Sequence[str]) -> None:
@@ -56,7 +56,7 @@ def redrawing() -> Iterator[Callable[[Sequence[str]], None]]:
 
 
 def flush() -> None:
-    """For output that has no end: it stops when its reader has gone."""
+    """Flush output that has no end, and exit once its reader has gone."""
     try:
         sys.stdout.buffer.flush()
     except BrokenPipeError:
@@ -91,17 +91,24 @@ def say(text: str) -> None:
         print(safe(text), file=sys.stderr, flush=True)
 
 
+def notify(text: str) -> None:
+    say(with_program_name(text))
+
+
+def report_error(error: Exception) -> int:
+    """Print an error that the user can act on, and return its exit status. Any other is a bug, and is raised."""
+    if not isinstance(error, PiError | OSError):
+        raise error
+    notify(f"error: {error}\n{error.hint if isinstance(error, PiError) else ''}".rstrip())
+    return 2 if isinstance(error, UserError) else 3 if isinstance(error, StorageError) else 1
+
+
 def show_json(value: object) -> None:
     show_bytes(orjson.dumps(_plain(value), option=orjson.OPT_APPEND_NEWLINE))
 
 
 def edit_in_editor(path: str, content: bytes) -> bytes:
-    """In the editor that git would use, on a copy outside the user's tree."""
-    import subprocess
-    import tempfile
-
-    from lanes.git.repository import git
-
+    """Open the editor that git would use, on a copy of the file outside the user's tree."""
     editor = os.fsdecode(git(Path(), "var", "GIT_EDITOR")).strip()
     with tempfile.TemporaryDirectory() as directory:
         copy = Path(directory, os.path.basename(path))
@@ -111,21 +118,6 @@ def edit_in_editor(path: str, content: bytes) -> bytes:
                 f"The editor, {editor}, failed.", hint="Set EDITOR, or take a side with --ours or --theirs."
             )
         return copy.read_bytes()
-
-
-def spell(text: str) -> str:
-    """Make each quoted `pi` command reach this program, and not the TypeScript Pi."""
-    return re.sub(r"(?<=`)pi(?=[ `])", lambda _: program(), text)
-
-
-@cache
-def program() -> str:
-    scripts = os.path.dirname(os.path.realpath(sys.argv[0]))
-    for name in ("pi", "pi-lanes"):
-        if (found := shutil.which(name)) and os.path.realpath(found) == os.path.join(scripts, name):
-            return name
-    ours = os.path.join(scripts, "pi-lanes")
-    return shlex.quote(ours) if os.path.exists(ours) else f"{shlex.quote(sys.executable)} -m orchestrator"
 
 
 def _plain(value: Any) -> Any:

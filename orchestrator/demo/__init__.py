@@ -1,6 +1,5 @@
 """Scenarios: a small repository, a goal, and a script for the model."""
 
-import os
 import tempfile
 import time
 import tomllib
@@ -43,8 +42,8 @@ class Scenario(Value):
 
 
 @contextmanager
-def staged(name: str) -> Iterator[tuple[Scenario, Path]]:
-    """Commit the scenario's files to a new repository, and point `openai-chat` at its script."""
+def staged(name: str) -> Iterator[tuple[Scenario, Path, str]]:
+    """Commit the scenario's files to a new repository, and serve its script at the URL that is yielded."""
     scenario, directory = _load(name), Path(tempfile.mkdtemp(prefix="pi-demo-"))
     for path, text in scenario.files.items():
         if not (directory / path).resolve().is_relative_to(directory.resolve()) or ".git" in Path(path).parts:
@@ -57,8 +56,7 @@ def staged(name: str) -> Iterator[tuple[Scenario, Path]]:
     for command in (("init", "-q"), ("add", "-A"), (*identity, "commit", "-q", "-m", "Start")):
         git(directory, *command)
     with serving(scenario.turn) as url:
-        os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="", NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
-        yield scenario, directory
+        yield scenario, directory, url
 
 
 def _load(name: str) -> Scenario:

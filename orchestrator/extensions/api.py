@@ -2,28 +2,24 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, get_type_hints
 
-from lanes.agent.state import LaneState
-from lanes.files.redaction import gains_placeholder, placeholder_objection
 from lanes.files.tree import File
-from lanes.runtime import Runtime
 from lanes.tools import Arguments, Outcome, Refusal, Tool
-from lanes.tools.files import entry_of, writable
-from lanes.tools.paging import page
+from lanes.tools.paging import paged
 from lanes.tools.paths import LaneFiles
-from lanes.tools.tool import Signature
+from lanes.tools.tool import Signature, ToolContext
 from oplog import Change, Op
 
 
 @dataclass(frozen=True)
 class Call:
     lane: str
-    """Its name."""
+    """This is the lane's name."""
     tool: str
     arguments: Mapping[str, Any]
-    """As the model wrote them, so not yet validated."""
+    """The arguments are as the model wrote them, and not yet validated."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,7 @@ class Rewrite:
 Decision = Block | Confirm | Rewrite | None
 Hook = Callable[[Call], Decision | Awaitable[Decision]]
 Strategy = Callable[[str, bytes, bytes, bytes], bytes | None]
-"""From a path, base, ours and theirs to the merged content, or `None` to leave it to the next rung."""
+"""A strategy takes a path, base, ours and theirs. It returns the merged content, or `None` to pass."""
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -52,9 +48,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Files:
     """A lane's files, under the rules of `read` and `write`. Writes take effect together, if the tool returns."""
 
-    def __init__(self, runtime: Runtime, lane: LaneState) -> None:
-        self._runtime, self._lane = runtime, lane
-        self._files = LaneFiles(runtime, lane.tree)
+    def __init__(self, files: LaneFiles) -> None:
+        self._files = files
         self._written: dict[str, bytes] = {}
 
     def read(self, path: str) -> bytes | None:
@@ -63,11 +58,8 @@ class Files:
         return self._written.get(path, file.content if file else None)
 
     def write(self, path: str, content: bytes) -> None:
-        _, path = writable(self._runtime, self._lane, path)
-        if (old := self._files.get(path)) is None:
-            self._files.make_room_for(path)
-        if gains_placeholder(old.content if old else b"", content):
-            raise Refusal(placeholder_objection(path))
+        path = self._files.writable(path)
+        self._files.check_write(path, self._files.get(path), content)
         self._written[path] = content
 
     async def changes(self) -> tuple[Change, ...]:
@@ -75,10 +67,10 @@ class Files:
         for path, content in self._written.items():
             old = self._files.get(path)
             versions[path] = (
-                await entry_of(self._files, path, old) if old else None,
+                await self._files.entry_of(path, old) if old else None,
                 File(old.mode if old else "file", content),
             )
-        return await self._runtime.contents.store(versions)
+        return await self._files.access.contents.store(versions)
 
 
 @dataclass
@@ -103,15 +95,20 @@ class Extension:
                 f"the first parameter of {function.__name__} must be annotated with a subclass of Arguments"
             )
 
-        async def run(runtime: Runtime, lane: LaneState, given: Arguments) -> Outcome:
-            files = Files(runtime, lane)
+        # An extension is not an importable module, so pydantic cannot find the names in its annotations alone.
+        arguments.model_rebuild(_types_namespace=getattr(function, "__globals__", None))
+
+        async def run(context: ToolContext, given: Arguments) -> Outcome:
+            files = Files(context.files)
             try:
                 text = await awaited(function(given, files))
             except Refusal:
                 raise
             except Exception as error:
                 raise Refusal(f"The tool failed: {error!r}") from error
-            return Outcome(page(runtime.redact(str(text)) or "Done.", None), await files.changes())
+            return replace(
+                paged(context.files.access.redact(str(text)) or "Done."), changes=await files.changes()
+            )
 
         self.tools.append(Tool(Signature(function.__name__, inspect.getdoc(function) or "", arguments), run))
         return function

@@ -14,28 +14,26 @@ from pydantic import ConfigDict, Field
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from lanes.agent.state import LaneState
-from lanes.runtime import Runtime
-from lanes.tools import Arguments, Outcome, Refusal, Tool
-from lanes.tools.bash import Bash, bash
-from lanes.tools.tool import Signature
+from lanes.tools import Arguments, Refusal, Tool
+from lanes.tools.bash import BashArguments, authorize_bash, bash
+from lanes.tools.tool import Signature, ToolContext
 from oplog import ToolSpec, Value
-from orchestrator.extensions.documents import Document
+from orchestrator.extensions.documents import YamlDocument
 from orchestrator.extensions.templates import PLACEHOLDER, QUOTED_HEREDOC, bind, quotes_a_placeholder
 
 EXPORTED_BYTES_MAX = 30_000
-"""A larger variable would soon stop the kernel from starting any program."""
+"""A larger variable is not exported, since the kernel refuses to start a program with a huge environment."""
 
 _RATE = re.compile(r"([1-9]\d*)(?:\s*(?:/|per)\s*(s|sec|second|m|min|minute|h|hour))?")
 _PERIODS_S = {"s": 1, "m": 60, "h": 3600}
 
 
-class Anything(Arguments):
+class _AnyArguments(Arguments):
     model_config = ConfigDict(extra="allow")
 
 
 @dataclass(frozen=True)
-class _Declared(Signature[Anything]):
+class _SchemaSignature(Signature[_AnyArguments]):
     schema: dict[str, Any]
 
     def spec(self) -> ToolSpec:
@@ -55,7 +53,7 @@ class CustomTool(Value):
     def template(self) -> str:
         return self.command if isinstance(self.command, str) else shlex.join(self.command)
 
-    def as_tool(self) -> Tool[Anything]:
+    def as_tool(self) -> Tool[_AnyArguments]:
         schema = {"type": "object", "properties": {}, **self.input_schema}
         # With an empty registry, a `$ref` cannot make a request.
         validator, starts, turn = (
@@ -64,10 +62,11 @@ class CustomTool(Value):
             trio.Lock(),
         )
 
-        async def run(runtime: Runtime, lane: LaneState, given: Anything) -> Outcome:
+        def as_bash(given: _AnyArguments) -> BashArguments:
+            properties = schema["properties"]
             defaults = {
                 name: each["default"]
-                for name, each in schema["properties"].items()
+                for name, each in properties.items()
                 if isinstance(each, dict) and "default" in each
             }
             arguments = {**defaults, **given.model_dump()}
@@ -76,19 +75,21 @@ class CustomTool(Value):
             except Unresolvable as error:
                 raise Refusal(f"The schema of {self.name} is faulty: {error}") from None
             if fault:
-                raise Refusal(
-                    f"Invalid arguments for {self.name}. {'.'.join(map(str, fault.path)) or 'arguments'}: {fault.message}"
-                )
+                place = ".".join(map(str, fault.path)) or "arguments"
+                raise Refusal(f"Invalid arguments for {self.name}. {place}: {fault.message}")
+            return BashArguments(command=self._script(arguments, list(properties)), timeout=None)
+
+        async def authorize(context: ToolContext, given: _AnyArguments) -> None:
+            arguments = as_bash(given)
             if rate := _RATE.fullmatch(str(self.rate_limit)):
                 async with turn:
                     if len(starts) >= int(rate[1]):
                         await trio.sleep_until(starts.popleft() + _PERIODS_S[(rate[2] or "m")[0]])
                     starts.append(trio.current_time())
-            return await bash(
-                runtime, lane, Bash(command=self._script(arguments, list(schema["properties"])), timeout=None)
-            )
+            await authorize_bash(context, arguments)
 
-        return Tool(_Declared(self.name, self.description, Anything, schema), run)
+        signature = _SchemaSignature(self.name, self.description, _AnyArguments, schema)
+        return Tool(signature, lambda context, given: bash(context, as_bash(given)), "sandbox", authorize)
 
     def _script(self, arguments: dict[str, Any], declared: list[str]) -> str:
         given = {name: arguments.get(name, "") for name in declared}
@@ -100,14 +101,14 @@ class CustomTool(Value):
         }
         variables["PI_ARGS"] = json.dumps(arguments)
         lines = (
-            f"{'export ' * (len(value) < EXPORTED_BYTES_MAX)}{name}={shlex.quote(value)}"
+            f"{'export ' if len(value) < EXPORTED_BYTES_MAX else ''}{name}={shlex.quote(value)}"
             for name, value in variables.items()
         )
         return "\n".join([*lines, 'exec <<<"$PI_ARGS"', bind(self.template, values)])
 
 
 def read_tool(path: Path) -> CustomTool:
-    document = Document.read(path)
+    document = YamlDocument.read(path)
     tool = document.as_model(CustomTool, CustomTool.model_fields)
     try:
         Draft202012Validator.check_schema(tool.input_schema)

@@ -15,13 +15,13 @@ M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
-class Document:
+class YamlDocument:
     path: Path
     root: yaml.Node | None
     data: object
 
     @classmethod
-    def read(cls, path: Path) -> "Document":
+    def read(cls, path: Path) -> "YamlDocument":
         try:
             content = path.read_bytes()
             root = yaml.compose(content, yaml.SafeLoader)
@@ -41,11 +41,11 @@ class Document:
             raise UserError(f"{path}: {str(error).splitlines()[0]}.", hint="Save it as UTF-8.") from None
 
     def as_model(self, model: type[M], keys: Iterable[str]) -> M:
-        """`keys` are all that it may hold, at any depth."""
+        """Validate the document. `keys` are all the valid keys at any depth, from which a correction is suggested."""
         try:
             return model.model_validate(self.data)
         except ValidationError as error:
-            # A misspelt key is also a missing one, and the spelling is what needs mending.
+            # A misspelt key is also a missing one, and the spelling is what needs fixing.
             fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         place = fault["loc"]
         if fault["type"] == "extra_forbidden":
@@ -77,7 +77,7 @@ class Document:
 
 
 def _refuse_repeated_keys(node: yaml.Node | None, visited: set[int]) -> None:
-    """YAML lets the last one win, so a forgotten dash would drop a whole step in silence."""
+    """YAML lets the last of two equal keys win, so a forgotten dash would drop a whole step in silence."""
     if not isinstance(node, yaml.MappingNode | yaml.SequenceNode) or id(node) in visited:
         return
     visited.add(id(node))

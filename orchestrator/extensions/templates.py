@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
 
@@ -18,12 +19,33 @@ _TOKEN = re.compile(rf"{PLACEHOLDER.pattern}|\n|\$\(|(?<![^\s;])#|[\\'\"`()]")
 _REFERENCES = {"'": "'\"${%s}\"'", '"': "${%s}"}
 
 
+def placeholders_in(value: Any) -> Iterator[str]:
+    """Yield the name of each placeholder in a YAML value, at any depth."""
+    if isinstance(value, str):
+        yield from PLACEHOLDER.findall(value)
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from placeholders_in(item)
+
+
+def filled(value: Any, values: Mapping[str, str]) -> Any:
+    """Fill a YAML value's placeholders in one pass, so that text which looks like a placeholder stays as it is."""
+    match value:
+        case str():
+            return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), value)
+        case list():
+            return [filled(item, values) for item in value]
+        case dict():
+            return {key: filled(item, values) for key, item in value.items()}
+        case _:
+            return value
+
+
 def quotes_a_placeholder(template: str) -> bool:
     return any(found["quote"] and PLACEHOLDER.search(found["body"]) for found in _HEREDOC.finditer(template))
 
 
 def bind(template: str, values: Mapping[str, str]) -> str:
-    """A script in which each placeholder that `values` names is one word, or part of the quotation around it."""
+    """Return a script in which each placeholder becomes one word, or part of the quoted string around it."""
     variables = {name: f"pi_value_{number}" for number, name in enumerate(values)}
     bodies = dict(found.span("body") for found in _HEREDOC.finditer(template))
     pieces, position, opened = list[str](), 0, [""]

@@ -1,25 +1,24 @@
 """From a session's log to its report."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from oplog import ops
 from oplog.messages import total
-from orchestrator.audit.outcome import AuditResult
-from orchestrator.audit.reports import headline
+from oplog.words import one_line
+from orchestrator.api import Lane
 from orchestrator.report.chronicle import Chronicle, PastRound
 from orchestrator.report.diffs import Diffs
 from orchestrator.report.model import Check, LaneRow, Merge, Node, Overview, Report, RoundGraph, Transcript
 from orchestrator.report.screen import Screen
 from orchestrator.report.steps import changes_to_show, step
 from orchestrator.report.timeline import timeline
-from orchestrator.result import Result
-from orchestrator.state import Lane
-from orchestrator.views.digest import trouble
+from orchestrator.views.audit.reports import headline
+from orchestrator.views.audit.result import AuditResult
+from orchestrator.views.program import with_program_name
+from orchestrator.views.result import Result, trouble
 from orchestrator.views.summary import cost, missing, next_step, summarize
-from orchestrator.views.text import one_line
 
 STEP_DIFFS_MAX = 5_000
 """With more changes than this, only a lane's work as a whole gets a diff, and not each op."""
@@ -30,12 +29,12 @@ def build(chronicle: Chronicle) -> Report:
     diffs, lanes = Diffs(chronicle.contents, screen), _in_tree_order(chronicle)
     # The result, then lanes, then ops: what matters most has the first claim on the room for diffs.
     result = diffs.of(chronicle.state.parent.work.changes())
-    work = {lane: diffs.of(lane.all_work()) if lane.host else [] for lane in lanes}
+    work = {lane: diffs.of(lane.all_work()) if lane.parent else [] for lane in lanes}
     each_op = sum(len(changes_to_show(op)) for op in chronicle.ops) <= STEP_DIFFS_MAX
 
     def transcript(lane: Lane) -> Transcript:
         steps = [step(op, screen, diffs.of(changes_to_show(op)) if each_op else []) for op in lane.log]
-        return Transcript(screen.text(_task(lane.spec.task, lane.spec.run)), steps, work[lane])
+        return Transcript(screen.text(lane.spec.label), steps, work[lane])
 
     overview = screen.throughout(_overview(chronicle, lanes, screen))
     return Report(overview, result, {lane.id: transcript(lane) for lane in lanes})
@@ -88,14 +87,14 @@ def _without_secret_files(audit: AuditResult, screen: Screen) -> AuditResult:
 
 
 def _spell(text: str) -> str:
-    """The one name that reaches this program on any reader's machine, and gives away no path of the writer's."""
-    return re.sub(r"(?<=`)pi(?=[ `])", "pi-lanes", text)
+    """Only `pi-lanes` reaches this program on any reader's machine, and gives away no path of the writer's."""
+    return with_program_name(text, "pi-lanes")
 
 
 def _in_tree_order(chronicle: Chronicle) -> list[Lane]:
     children = defaultdict[Lane | None, list[Lane]](list)
     for lane in chronicle.state.lanes.values():
-        children[lane.host].append(lane)
+        children[lane.parent].append(lane)
 
     def below(host: Lane | None) -> Iterator[Lane]:
         for lane in children[host]:
@@ -111,10 +110,10 @@ def _row(chronicle: Chronicle, lane: Lane) -> LaneRow:
     return LaneRow(
         id=lane.id,
         name=lane.name,
-        parent=lane.host.id if lane.host else None,
+        parent=lane.parent.id if lane.parent else None,
         depth=lane.depth,
-        forked_at=lane.forked_at,
-        status=chronicle.status_of(lane) if lane.host else chronicle.status,
+        forked_at=lane.fork.op,
+        status=chronicle.status_of(lane) if lane.parent else chronicle.status,
         detail=trouble(lane),
         model=", ".join(models) or None,
         locks=lane.spec.files,
@@ -133,17 +132,13 @@ def _graph(chronicle: Chronicle, past: PastRound, screen: Screen) -> RoundGraph:
             Node(
                 lane=lane.id,
                 status=chronicle.status_in(past, lane),
-                task=one_line(screen.redact(_task(spec.task, spec.run)), 160),
+                task=one_line(screen.redact(spec.label), 160),
                 after=[other.id for other in before if other.name in spec.after],
                 after_locks=[other.id for other in before if other.name not in spec.after],
             )
         )
     cause = past.opened.cause if isinstance(past.opened, ops.Planned) else "plan"
-    return RoundGraph(past.opened.id, past.host.id, cause, past.round.plan.brief, nodes)
-
-
-def _task(task: str, command: str | None) -> str:
-    return f"$ {command}" if command else task
+    return RoundGraph(past.opened.id, past.parent.id, cause, past.round.plan.brief, nodes)
 
 
 def _merges(chronicle: Chronicle) -> Iterator[Merge]:

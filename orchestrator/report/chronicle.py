@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 
 from oplog import Op, UserError, ops
-from orchestrator.record import Project, Record
-from orchestrator.state import Lane, LaneStatus, Round
+from orchestrator.api import Lane, LaneStatus, Project, Round, SessionRecord
 
 
 @dataclass(eq=False)
 class PastRound:
     opened: ops.Started | ops.Planned
-    host: Lane
+    parent: Lane
     round: Round
     statuses: dict[Lane, LaneStatus] = field(default_factory=dict)
 
@@ -18,7 +17,7 @@ class PastRound:
         return [self.round.lanes[name] for name in self.round.locks.before(lane.name)]
 
 
-class Chronicle(Record):
+class Chronicle(SessionRecord):
     def __init__(self, project: Project, session: str) -> None:
         super().__init__(project, session)
         self.ops: list[Op] = []
@@ -40,7 +39,7 @@ class Chronicle(Record):
         if isinstance(op, ops.Started | ops.Planned) and lane.round:
             self.rounds.append(past := PastRound(op, lane, lane.round))
             self.latest_round.update(dict.fromkeys(lane.round.lanes.values(), past))
-        elif isinstance(op, ops.Ended | ops.Merged) and lane.host:
+        elif isinstance(op, ops.Ended | ops.Merged) and lane.parent:
             self.latest_round[lane].statuses[lane] = lane.status
         return op
 

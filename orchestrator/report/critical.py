@@ -3,8 +3,8 @@
 from collections import deque
 
 from oplog import ops
+from orchestrator.api import Lane
 from orchestrator.report.chronicle import Chronicle, PastRound
-from orchestrator.state import Lane
 
 
 class _Turns:
@@ -58,13 +58,13 @@ def _causes(chronicle: Chronicle) -> dict[int, int]:
     for place, op in enumerate(chronicle.ops):
         if isinstance(op, ops.Started | ops.Resumed | ops.Branched) and op.settings:
             jobs = op.settings.jobs
-        if op.aside:
+        if op.incidental:
             continue
         lane, awaited = chronicle.state.lanes[op.lane], -1
         match op:
             case ops.Forked():
                 awaited = turns[lane].start(lane, op)
-            case ops.Ended() if lane.host:
+            case ops.Ended() if lane.parent:
                 awaited = turns[lane].end(lane, place)
             case ops.Merged():
                 awaited = turns[lane].merge(place)
@@ -74,5 +74,5 @@ def _causes(chronicle: Chronicle) -> dict[int, int]:
         # A host goes on only when its lanes have, so their steps count as its own.
         ancestor: Lane | None = lane
         while ancestor:
-            latest[ancestor], ancestor = place, ancestor.host
+            latest[ancestor], ancestor = place, ancestor.parent
     return causes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from oplog import Conflict, Usage
-from orchestrator.audit.outcome import AuditResult
+from orchestrator.views.audit.result import AuditResult
 
 Activity = Literal["working", "command", "check", "waiting", "critical"]
 

@@ -13,9 +13,8 @@ import orjson
 from jinja2 import Environment, StrictUndefined
 
 from oplog import UserError, Value
-from oplog.words import counted
+from oplog.words import counted, one_line
 from orchestrator.report.model import Report
-from orchestrator.views.text import one_line
 
 SIGNATURE = b'<!doctype html>\n<meta name="generator" content="pi report">\n'
 """How every report begins, and so how one is told from a file of the user's."""

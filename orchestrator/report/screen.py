@@ -4,10 +4,9 @@ from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
-from lanes.files.redaction import Redactor, known_secrets
 from lanes.files.secrets import SecretFiles
 from oplog import Value
-from orchestrator.record import Record
+from orchestrator.api import SessionRecord, redactor_for
 from orchestrator.views.text import safe
 
 TEXT_CHARACTERS_MAX = 20_000
@@ -16,9 +15,9 @@ T = TypeVar("T")
 
 
 class Screen:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: SessionRecord) -> None:
         directories = {directory for job in record.state.jobs for directory in job.base.files_under}
-        redactor = Redactor(known_secrets(record.project.repository.root, directories))
+        redactor = redactor_for(record.project.repository.root, directories)
         # Lanes repeat themselves and each other, and one edit's result is the next one's original.
         self.redact = lru_cache(maxsize=256)(redactor)
         self.withholds = SecretFiles().hides

@@ -8,7 +8,7 @@ from lanes.files.redaction import PLACEHOLDER
 from oplog import Change, Op, ToolCall, ops
 from orchestrator.report.model import Call, FileDiff, Step
 from orchestrator.report.screen import Screen
-from orchestrator.views.transcript import tell
+from orchestrator.views.transcript import describe_op
 
 
 def changes_to_show(op: Op) -> tuple[Change, ...]:
@@ -18,7 +18,7 @@ def changes_to_show(op: Op) -> tuple[Change, ...]:
 
 def step(op: Op, screen: Screen, diffs: list[FileDiff]) -> Step:
     op = _ready_to_cut(op, screen)
-    told, reply = tell(op), op.reply if isinstance(op, ops.Replied) else None
+    told, reply = describe_op(op), op.reply if isinstance(op, ops.Replied) else None
     return Step(
         id=op.id,
         at=op.at,

@@ -23,7 +23,7 @@ def timeline(chronicle: Chronicle) -> Timeline:
     opening = {past.opened.id for past in chronicle.rounds}
     spans = {}
     for lane in chronicle.state.lanes.values():
-        unfinished = not job.finished and (not lane.host or (lane.id in job.lanes and not lane.settled))
+        unfinished = not job.finished and (not lane.parent or (lane.id in job.lanes and not lane.settled))
         stints = _stints(timed[lane.id], opening, until=times[-1] if unfinished else None)
         spans[lane.id] = [*_joined(stints), *_commands(timed[lane.id], times[-1] / RESOLUTION)]
     path, workers = critical_path(chronicle), []
@@ -50,7 +50,7 @@ def _clock(log: Sequence[Op]) -> tuple[list[float], list[float]]:
 
 def _stints(timed: list[tuple[Op, float]], opening: set[str], *, until: float | None) -> Iterator[Span]:
     """From each step to the next: at work, or waiting for its own lanes or for its turn to merge."""
-    steps = [(op, time) for op, time in timed if not op.aside]
+    steps = [(op, time) for op, time in timed if not op.incidental]
     for (op, start), (following, end) in pairwise(steps):
         if isinstance(op, ops.Merged) or (isinstance(following, ops.Forked) and not following.moved):
             continue

@@ -2,12 +2,13 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 from typing import Any
 
-from orchestrator.cli.terminal import say, spell
 from orchestrator.tui.app import PiApp
 from orchestrator.tui.engine import running_engine
+from orchestrator.views.program import with_program_name
 
 __all__ = ["run"]
 
@@ -26,5 +27,5 @@ def run(directory: Path, settings: dict[str, Any], *, keep_history: bool) -> int
         signal.signal(signal.SIGHUP, leave_without_terminal)
         app.run()
     if engine.conversation.record:
-        say(spell("`pi -c` continues this conversation."))
+        print(with_program_name("`pi -c` continues this conversation."), file=sys.stderr)
     return app.return_code or 0

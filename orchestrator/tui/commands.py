@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from oplog import UserError
 from oplog.words import listed, nearest
-from orchestrator.cli.terminal import spell
 from orchestrator.tui.entries import Note
 from orchestrator.tui.tree import TreeScreen
+from orchestrator.views.program import with_program_name
 from orchestrator.views.summary import summarize
 from orchestrator.views.text import table
 
@@ -66,7 +66,9 @@ async def _fanout(sitting: "Sitting", goal: str) -> None:
     result = await sitting.call("starting", lambda conversation: conversation.fanout(goal))
     # The answer is on the screen already.
     summary = await sitting.look(
-        lambda each: summarize(each.record, replace(result, answer=""), spell) if each.record else ""
+        lambda each: (
+            summarize(each.record, replace(result, answer=""), with_program_name) if each.record else ""
+        )
     )
     sitting.tell(Note(summary, "plain"))
 

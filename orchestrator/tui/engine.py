@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import trio
 
-from orchestrator.conversation import Conversation
+from orchestrator.api.conversation import Conversation
 from orchestrator.tui.relay import Relay
 
 T = TypeVar("T")

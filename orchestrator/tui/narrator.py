@@ -4,7 +4,7 @@ from oplog import Op, ToolCall, ops
 from oplog.words import counted
 from orchestrator.tui.entries import Answer, Entry, Note, Said, Step
 from orchestrator.tui.history import History
-from orchestrator.views.transcript import call_in_brief, tell
+from orchestrator.views.transcript import call_in_brief, describe_op
 
 
 class Narrator:
@@ -59,7 +59,7 @@ class Narrator:
             case ops.Replied(reply=reply):
                 self._calls.update((call.id, call) for call in reply.calls)
                 said: list[Entry] = [Answer(reply.text)] if reply.text.strip() else []
-                return said if reply.stop == "end" else [*said, Note(tell(op).headline, "yellow")]
+                return said if reply.stop == "end" else [*said, Note(describe_op(op).headline, "yellow")]
             case ops.Performed():
                 self._just_changed = {each.path for each in op.changes if self._applies_as_it_goes}
                 return [self._performed(op)]
@@ -95,7 +95,7 @@ class Narrator:
 
 
 def _in_general(op: Op) -> list[Entry]:
-    told = tell(op)
+    told = describe_op(op)
     match op:
         case ops.Prompted(cause="user"):
             return [Said(op.text)]

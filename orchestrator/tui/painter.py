@@ -14,11 +14,11 @@ from textual.strip import Strip
 from lanes.files.contents import Contents
 from lanes.files.diff import patch
 from oplog import Change, PiError
-from oplog.words import counted
+from oplog.words import clipped, counted
 from orchestrator.tui.entries import Answer, Entry, Note, Question, Said, Step
 from orchestrator.tui.markdown import THEME, Markdown
 from orchestrator.views import text as views
-from orchestrator.views.text import clipped, safe
+from orchestrator.views.text import safe
 
 OUTPUT_LINES_MAX = 6
 DIFF_LINES_MAX = 40

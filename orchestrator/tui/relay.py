@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 import trio
 
 from oplog import Change, Op
-from orchestrator.conversation import Conversation
-from orchestrator.observer import Observer
-from orchestrator.record import Record
+from orchestrator.api import Observer, SessionRecord
+from orchestrator.api.conversation import Conversation
 from orchestrator.tui.entries import Note, Question
 from orchestrator.tui.status import Status
 
@@ -61,13 +60,13 @@ class Relay(Observer):
             self._asking.agreed = agreed
             self._asking.answered.set()
 
-    def on_open(self, record: Record) -> None:
+    def on_open(self, record: SessionRecord) -> None:
         """The session may have begun, or gone on, in another process."""
         missed = [op for lane in record.state.lanes.values() for op in lane.log[self._ops_heard[lane.id] :]]
         self._ops_heard.update(op.lane for op in missed)
         self._events += sorted(missed, key=lambda op: (op.at, op.seq))
 
-    def on_op(self, record: Record, op: Op) -> None:
+    def on_op(self, record: SessionRecord, op: Op) -> None:
         self._ops_heard[op.lane] += 1
         self._events.append(op)
         if op.kind != "steered":
@@ -90,7 +89,7 @@ class Relay(Observer):
     async def confirm(self, action: str) -> bool:
         return await self._ask(Question("Allow it? [y/n]", action))
 
-    async def confirm_changes(self, record: Record, changes: Sequence[Change]) -> bool:
+    async def confirm_changes(self, record: SessionRecord, changes: Sequence[Change]) -> bool:
         question = Question("Make this change? [y/n/a]", changes=tuple(changes))
         return self._accepts_changes or await self._ask(question)
 

@@ -6,11 +6,9 @@ from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from lanes.files.contents import Contents
 from oplog import PiError
-from orchestrator.cli.terminal import spell
-from orchestrator.conversation import Conversation
-from orchestrator.record import changes_in
+from orchestrator.api import changes_in
+from orchestrator.api.conversation import Conversation
 from orchestrator.tui import commands
 from orchestrator.tui.engine import Engine, Interrupted
 from orchestrator.tui.entries import Entry, Note, Question, Said, Step
@@ -19,6 +17,7 @@ from orchestrator.tui.painter import Painter
 from orchestrator.tui.relay import Update
 from orchestrator.tui.status import Status
 from orchestrator.tui.view import ConversationScreen
+from orchestrator.views.program import with_program_name
 
 FRAME_S = 0.06
 
@@ -29,7 +28,7 @@ class Sitting:
     def __init__(self, engine: Engine) -> None:
         project = engine.conversation.project
         # Contents of its own, since the record's are not safe to share between threads.
-        self.painter = Painter(Contents(project.repository.objects_dir, project.store.blobs))
+        self.painter = Painter(project.open_contents())
         self.view = ConversationScreen(self.painter, project.directory, commands.COMMANDS)
         self.narrators = defaultdict[str, Narrator](Narrator)
         self.status = Status()
@@ -105,7 +104,7 @@ class Sitting:
     def _narrate(self, update: Update) -> None:
         for event in update.events:
             if isinstance(event, Note):
-                self.tell(Note(spell(event.text), event.style))
+                self.tell(Note(with_program_name(event.text), event.style))
             else:
                 self.painter.contents.learn(changes_in(event))
                 self.narrators[event.lane].hear(event)
@@ -151,7 +150,7 @@ class Sitting:
         # A turn that pauses has logged why.
         text = error.hint if self._has_just_said(error.message) else f"{error.message} {error.hint}"
         if text:
-            self.tell(Note(spell(text.strip()), "red"))
+            self.tell(Note(with_program_name(text.strip()), "red"))
 
     def _has_just_said(self, text: str) -> bool:
         return self.view.history.entries[-1:] == [Note(text, "yellow")]

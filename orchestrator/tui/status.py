@@ -9,11 +9,11 @@ from rich.text import Text
 
 from oplog import Usage
 from oplog.messages import total
-from orchestrator.conversation import Conversation
-from orchestrator.result import LaneResult
-from orchestrator.state import Lane
+from orchestrator.api import Lane
+from orchestrator.api.conversation import Conversation
 from orchestrator.tui.painter import plain
 from orchestrator.views.listings import lane_tree
+from orchestrator.views.result import LaneResult
 from orchestrator.views.transcript import call_in_brief
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -45,9 +45,9 @@ class Status:
             mode,
             parent.id,
             total([usage for lane in state.lanes.values() for usage in lane.usages]),
-            parent.reported_tokens,
+            parent.dialogue.reported_tokens,
             _activity(parent) if at_work else "",
-            parent.inbox,
+            parent.dialogue.inbox,
             tuple(LaneResult.of(record, lane) for lane in lane_tree(record)),
         )
 
@@ -89,6 +89,6 @@ def price(usage: Usage) -> str:
 def _activity(parent: Lane) -> str:
     if parent.round and not all(lane.settled for lane in parent.round.lanes.values()):
         return "waiting for lanes"
-    if parent.pending:
-        return f"running {call_in_brief(parent.pending[0])}"
-    return "finishing" if parent.final_reply else "thinking"
+    if parent.dialogue.pending:
+        return f"running {call_in_brief(parent.dialogue.pending[0])}"
+    return "finishing" if parent.dialogue.final_reply else "thinking"

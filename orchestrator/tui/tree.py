@@ -11,9 +11,9 @@ from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
 from oplog import Op, ops
+from oplog.words import one_line
 from orchestrator.tui.painter import plain
-from orchestrator.views.text import one_line
-from orchestrator.views.transcript import tell
+from orchestrator.views.transcript import describe_op
 
 
 class TreeScreen(Screen[str | None]):
@@ -64,7 +64,7 @@ def _row(op: Op, calls_in_brief: Mapping[str, str], *, stands: bool) -> Text:
         case ops.Prompted():
             mark, text = "·", op.text
         case _:
-            mark, text = "·", f"{op.kind} {tell(op).headline}"
+            mark, text = "·", f"{op.kind} {describe_op(op).headline}"
     words = f"{mark} {one_line(text, 200)}"
     shown = plain(words, "bold" if mark == "❯" else "plain") if stands else plain(f"  │ {words}", "dim")
     return Text.assemble(plain(f"{op.id}  ", "cyan"), shown)

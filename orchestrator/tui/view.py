@@ -9,7 +9,7 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Static
 
-from oplog.words import listed
+from oplog.words import listed, one_line
 from orchestrator.tui.board import Board, LaneScreen
 from orchestrator.tui.entries import Question, Step
 from orchestrator.tui.history import History
@@ -17,7 +17,6 @@ from orchestrator.tui.painter import Painter, plain
 from orchestrator.tui.prompt import Prompt
 from orchestrator.tui.relay import Update
 from orchestrator.tui.status import Status, spinning
-from orchestrator.views.text import one_line
 
 CHOICES_MAX = 30
 

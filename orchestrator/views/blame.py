@@ -11,7 +11,7 @@ from lanes.files.tree import is_binary
 from lanes.merge.renames import Renames
 from oplog import Change, Op, UserError, ops
 from oplog.words import listed
-from orchestrator.record import Project, Record, changes_in
+from orchestrator.session.record import Project, SessionRecord, changes_in
 from orchestrator.views.text import Styled
 
 
@@ -102,7 +102,7 @@ class Lineage:
         return self._contents.read(version.oid)
 
 
-def reasoning_before(record: Record, op: Op) -> str:
+def reasoning_before(record: SessionRecord, op: Op) -> str:
     """What the lane last thought or said before `op`."""
     log = record.state.lanes[op.lane].log
     place = next(index for index, each in enumerate(log) if each is op)
@@ -132,7 +132,7 @@ class Line:
 class Writer:
     """A session that wrote the file."""
 
-    record: Record
+    record: SessionRecord
     lineage: Lineage
     version: Version
     applied: bool
@@ -145,7 +145,7 @@ class Blamed:
     lines: list[Line]
 
 
-def of_file(project: Project, path: str, session: str | None, only_line: int | None) -> Blamed:
+def blame_file(project: Project, path: str, session: str | None, only_line: int | None) -> Blamed:
     """Of the user's file where the result was applied, so that line numbers are the editor's."""
     writers = _writers(project, path, session)
     if (newest := next(writers, None)) is None:
@@ -194,7 +194,7 @@ def lay_out(blamed: Blamed) -> Iterator[str]:
 def _writers(project: Project, path: str, session: str | None) -> Iterator[Writer]:
     """The newest first."""
     for name in [project.store.find_session(session)] if session else project.store.sessions():
-        record = Record(project, name)
+        record = SessionRecord(project, name)
         log = record.catch_up()
         if any(path in job.work.paths() for job in record.state.jobs):
             lineage = Lineage(log, record.contents)

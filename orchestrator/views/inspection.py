@@ -7,13 +7,13 @@ from textwrap import indent
 from lanes.files.diff import patch
 from oplog import History, Op, Prompt, Reply, UserError, ops
 from oplog.words import listed
-from orchestrator.record import Record
-from orchestrator.result import LaneResult
-from orchestrator.state import Lane
-from orchestrator.views.digest import trouble
+from orchestrator.engine.digest import trouble
+from orchestrator.session import Lane
+from orchestrator.session.record import SessionRecord
 from orchestrator.views.listings import op_line
+from orchestrator.views.result import LaneResult
 from orchestrator.views.text import Style, Styled
-from orchestrator.views.transcript import tell
+from orchestrator.views.transcript import describe_op
 
 DIFF_LINES_MAX = 400
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
@@ -26,16 +26,16 @@ class Lens:
     search: str | None = None
     tools: bool = False
 
-    def admits(self, record: Record, op: Op) -> bool:
+    def admits(self, record: SessionRecord, op: Op) -> bool:
         if self.tools and not (isinstance(op, ops.Ran) or (isinstance(op, ops.Replied) and op.reply.calls)):
             return False
         return (
             self.search is None
             or bool(self._found(record, op))
-            or self.search.lower() in tell(op).headline.lower()
+            or self.search.lower() in describe_op(op).headline.lower()
         )
 
-    def show(self, record: Record, op: Op) -> Iterator[str]:
+    def show(self, record: SessionRecord, op: Op) -> Iterator[str]:
         if not self.admits(record, op):
             return
         yield Styled(op_line(op, record.state.lanes[op.lane].name if self.search else ""), "bold")
@@ -45,42 +45,42 @@ class Lens:
             calls = op.reply.calls if isinstance(op, ops.Replied) else ()
             yield from (f"    → {call.name} {call.arguments}" for call in calls)
         else:
-            yield from filter(None, [indent(tell(op).body.rstrip(), "    ")])
+            yield from filter(None, [indent(describe_op(op).body.rstrip(), "    ")])
             yield from coloured(_diff_lines(record, op), "    ")
             yield ""
 
-    def show_lane(self, record: Record, lane: Lane, *, inherited: bool) -> Iterator[str]:
+    def show_lane(self, record: SessionRecord, lane: Lane, *, inherited: bool) -> Iterator[str]:
         yield from heading(record, lane) if self.search is None else ()
-        yield from _inherited(lane.forked_from) if inherited else ()
+        yield from _inherited(lane.fork.history) if inherited else ()
         for op in lane.log:
             yield from self.show(record, op)
 
-    def as_data(self, record: Record, lane: Lane, *, inherited: bool) -> dict[str, object]:
+    def as_data(self, record: SessionRecord, lane: Lane, *, inherited: bool) -> dict[str, object]:
         shown = [
             {**op.model_dump(mode="json"), "diff": diff_of(record, op)}
             for op in lane.log
             if self.admits(record, op)
         ]
-        more = {"inherited": lane.forked_from.messages()} if inherited else {}
+        more = {"inherited": lane.fork.history.messages()} if inherited else {}
         return {
             **vars(LaneResult.of(record, lane)),
             "task": lane.spec.task,
-            "forked_at": lane.forked_at,
+            "forked_at": lane.fork.op,
             **more,
             "ops": shown,
         }
 
-    def _found(self, record: Record, op: Op) -> list[str]:
+    def _found(self, record: SessionRecord, op: Op) -> list[str]:
         assert self.search is not None
-        lines = (*tell(op).body.split("\n"), *_diff_lines(record, op))
+        lines = (*describe_op(op).body.split("\n"), *_diff_lines(record, op))
         return [line for line in lines if self.search.lower() in line.lower()]
 
 
-def heading(record: Record, lane: Lane) -> Iterator[str]:
-    status = record.status_of(lane) if lane.host else record.status
+def heading(record: SessionRecord, lane: Lane) -> Iterator[str]:
+    status = record.status_of(lane) if lane.parent else record.status
     yield Styled(f"{lane.name} ({lane.id}): {status}. {trouble(lane)}".rstrip(), "bold")
-    if lane.host:
-        yield f"Forked from {lane.host.name} at op {lane.forked_at}, with {lane.spec.context} context."
+    if lane.parent:
+        yield f"Forked from {lane.parent.name} at op {lane.fork.op}, with {lane.spec.context} context."
     for label, value in (
         ("Attached", listed([each.path for each in lane.spec.attached], 200)),
         ("Locks", listed(lane.spec.files)),
@@ -107,17 +107,17 @@ def coloured(diff_lines: Iterable[str], margin: str = "") -> Iterator[str]:
     return (Styled(margin + line, _DIFF_STYLES.get(line[:1], "plain")) for line in diff_lines)
 
 
-def diff_of(record: Record, op: Op) -> str:
+def diff_of(record: SessionRecord, op: Op) -> str:
     """What a tool or a command did to the files."""
     own = op.changes if isinstance(op, ops.Performed | ops.Ran) else ()
     return patch(own, record.contents, binary=False).decode(errors="replace")
 
 
-def as_of(record: Record, prefix: str, *, including: bool) -> tuple[Record, Op]:
+def as_of(record: SessionRecord, prefix: str, *, including: bool) -> tuple[SessionRecord, Op]:
     """The session as it stood just before or just after one of its ops."""
     store = record.project.store
     _, wanted = store.find_op(prefix)
-    earlier = Record(record.project, record.state.id)
+    earlier = SessionRecord(record.project, record.state.id)
     for op in store.with_origins(earlier.reader):
         if op.id != wanted or including:
             earlier.fold(op)
@@ -126,7 +126,7 @@ def as_of(record: Record, prefix: str, *, including: bool) -> tuple[Record, Op]:
     raise UserError(f"Session {record.state.id} has no op {prefix}.", hint="See `pi log`.")
 
 
-def _diff_lines(record: Record, op: Op) -> list[str]:
+def _diff_lines(record: SessionRecord, op: Op) -> list[str]:
     lines = diff_of(record, op).split("\n")[:-1]
     more = [f"… {len(lines) - DIFF_LINES_MAX:,} more lines"] if len(lines) > DIFF_LINES_MAX else []
     return lines[:DIFF_LINES_MAX] + more

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from oplog import Op
-from oplog.words import listed
-from orchestrator.record import Record
-from orchestrator.result import LaneResult
-from orchestrator.state import Lane
-from orchestrator.views.text import Style, Styled, one_line, table
-from orchestrator.views.transcript import tell
+from oplog.words import listed, one_line
+from orchestrator.session import Lane
+from orchestrator.session.record import SessionRecord
+from orchestrator.views.result import LaneResult
+from orchestrator.views.text import Style, Styled, table
+from orchestrator.views.transcript import describe_op
 
 BOARD_ROWS_MAX = 20
 _STATUS_STYLES: dict[str, Style] = {
@@ -21,11 +21,11 @@ _STATUS_STYLES: dict[str, Style] = {
 }
 
 
-def lane_tree(record: Record) -> Iterator[Lane]:
+def lane_tree(record: SessionRecord) -> Iterator[Lane]:
     """The latest job's lanes, each followed by its own."""
 
-    def below(host: Lane) -> Iterator[Lane]:
-        for lane in host.children.values():
+    def below(parent: Lane) -> Iterator[Lane]:
+        for lane in parent.children.values():
             if lane.id in record.state.job.lanes:
                 yield lane
                 yield from below(lane)
@@ -33,7 +33,7 @@ def lane_tree(record: Record) -> Iterator[Lane]:
     return below(record.state.parent)
 
 
-def lanes(record: Record, *, busiest_first: bool = False) -> list[str]:
+def lanes(record: SessionRecord, *, busiest_first: bool = False) -> list[str]:
     shown = [(lane, LaneResult.of(record, lane)) for lane in lane_tree(record)]
     if busiest_first and len(shown) > BOARD_ROWS_MAX:
         shown.sort(key=lambda pair: pair[1].status != "running")
@@ -61,7 +61,7 @@ def lanes(record: Record, *, busiest_first: bool = False) -> list[str]:
     return [heading, *map(Styled, table(rows), styles)]
 
 
-def sessions(records: Sequence[Record]) -> list[str]:
+def sessions(records: Sequence[SessionRecord]) -> list[str]:
     rows = [("SESSION", "STARTED", "STATUS", "LAST OP", "LANES", "GOAL")]
     for record in records:
         job = record.state.job
@@ -82,7 +82,7 @@ def sessions(records: Sequence[Record]) -> list[str]:
 def op_line(op: Op, lane: str = "") -> str:
     time = _local(op.at).time().isoformat("milliseconds")
     return "  ".join(
-        filter(None, [op.id, time, lane, f"{op.kind:9}", one_line(tell(op).headline, 200)])
+        filter(None, [op.id, time, lane, f"{op.kind:9}", one_line(describe_op(op).headline, 200)])
     ).rstrip()
 
 

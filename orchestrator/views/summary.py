@@ -9,8 +9,8 @@ from lanes.files.diff import line_counts
 from lanes.files.globs import Globs
 from oplog import Change, Usage, ops
 from oplog.words import counted, listed
-from orchestrator.record import Record
-from orchestrator.result import Result
+from orchestrator.session.record import SessionRecord
+from orchestrator.views.result import Result
 from orchestrator.views.text import table
 
 ROWS_MAX = 30
@@ -20,7 +20,7 @@ Spell = Callable[[str], str]
 """Rewrites the `pi` commands in our own words so that they reach this program."""
 
 
-def summarize(record: Record, result: Result, spell: Spell) -> str:
+def summarize(record: SessionRecord, result: Result, spell: Spell) -> str:
     sections = [
         [result.answer.strip()],
         [*_lanes(record, result), *_untouched(record), *_to_review(record)],
@@ -41,7 +41,7 @@ def diffstat(changes: Sequence[Change], contents: Contents) -> Iterator[str]:
     if not changes:
         return
     counts = {change.path: line_counts(change, contents) for change in changes}
-    # Every deletion, and first, so that a long list cannot hide one.
+    # All deletions are shown, and first, so that a long list cannot hide one.
     deleted = sum(change.after is None for change in changes)
     shown = sorted(changes, key=lambda change: change.after is not None)[: deleted + ROWS_MAX]
     notes = {"deleted": "deleted", "added": "new", "modified": ""}
@@ -51,7 +51,7 @@ def diffstat(changes: Sequence[Change], contents: Contents) -> Iterator[str]:
     if len(changes) > len(shown):
         yield f" and {len(changes) - len(shown):,} more"
     added, removed = (sum(column) for column in zip(*counts.values(), strict=True))
-    yield f" {counted(len(changes), 'file')} changed{f' ({deleted:,} deleted)' * bool(deleted)}, +{added:,} -{removed:,}"
+    yield f" {counted(len(changes), 'file')} changed{f' ({deleted:,} deleted)' if deleted else ''}, +{added:,} -{removed:,}"
 
 
 def missing(result: Result) -> list[str]:
@@ -65,10 +65,10 @@ def drift_warning(result: Result) -> str:
     warning = "Your files changed during the run and were merged in, so the result is no longer the tree that was checked."
     if result.drifted and not result.check:
         return "Your files changed during the run, and were merged with the result."
-    return warning * result.drifted
+    return warning if result.drifted else ""
 
 
-def _lanes(record: Record, result: Result) -> Iterator[str]:
+def _lanes(record: SessionRecord, result: Result) -> Iterator[str]:
     if result.lanes:
         tally = Counter(lane.status for lane in result.lanes)
         yield f"{counted(len(result.lanes), 'lane')}: {', '.join(f'{n:,} {status}' for status, n in tally.items())}."
@@ -77,15 +77,19 @@ def _lanes(record: Record, result: Result) -> Iterator[str]:
     if calls and calls[-1].result.error and calls[-1].at >= record.state.job.started.at:
         yield f"The parent's last plan was rejected. {calls[-1].result.text}"
     failed = next(
-        (lane for lane in record.state.job.lanes.values() if lane.part.ran and lane.part.ran.status != 0),
+        (
+            lane
+            for lane in record.state.job.lanes.values()
+            if lane.attempt.ran and lane.attempt.ran.status != 0
+        ),
         None,
     )
-    if failed and failed.part.ran and failed.part.ran.output:
+    if failed and failed.attempt.ran and failed.attempt.ran.output:
         yield f"The command of {failed.name} ended with:"
-        yield from (f"  {line}" for line in failed.part.ran.output.split("\n")[-OUTPUT_LINES_MAX:])
+        yield from (f"  {line}" for line in failed.attempt.ran.output.split("\n")[-OUTPUT_LINES_MAX:])
 
 
-def _untouched(record: Record) -> Iterator[str]:
+def _untouched(record: SessionRecord) -> Iterator[str]:
     """Files that a lane was given by name and left as they were: the ones that a sweep may have missed."""
     left = []
     for lane in record.state.job.lanes.values():
@@ -97,10 +101,10 @@ def _untouched(record: Record) -> Iterator[str]:
         yield f"{counted(len(left), 'matched file')} stayed unchanged: {listed(sorted(left), ROWS_MAX)}."
 
 
-def _to_review(record: Record) -> Iterator[str]:
+def _to_review(record: SessionRecord) -> Iterator[str]:
     """What was decided on the user's behalf."""
     job = record.state.job
-    merges = [each for host in (record.state.parent, *job.lanes.values()) for each in host.merges]
+    merges = [each for lane in (record.state.parent, *job.lanes.values()) for each in lane.child_merges]
     by_rung = defaultdict[tuple[str, str], list[str]](list)
     for lane, merged in merges:
         for path, rung in merged.rungs.items():
@@ -124,7 +128,7 @@ def _to_review(record: Record) -> Iterator[str]:
         yield from table([(f"  {path}", f"by {name}") for path, name in job.repair_edits.items()])
 
 
-def _verdict(record: Record, result: Result, spell: Spell) -> Iterator[str]:
+def _verdict(record: SessionRecord, result: Result, spell: Spell) -> Iterator[str]:
     job = record.state.job
     if result.check and result.check["passed"]:
         yield f"The check passed: {result.check['command']}"
@@ -144,7 +148,7 @@ def _verdict(record: Record, result: Result, spell: Spell) -> Iterator[str]:
         others := [check for check in dict.fromkeys(proposed) if check and check != job.check]
     ):
         yield f"The planner also proposed, as checks that did not decide: {listed(others)}"
-    baseline = record.state.parent.checks.get((job.check or "", job.started.base.id))
+    baseline = record.state.baseline(job.check)
     if baseline and baseline.status != 0 and result.check and not result.check["passed"]:
         yield "It already failed on the base, before any change."
     yield drift_warning(result)
@@ -156,11 +160,11 @@ def _verdict(record: Record, result: Result, spell: Spell) -> Iterator[str]:
         yield "Not applied." if result.files else "No file was changed."
 
 
-def next_step(record: Record, result: Result) -> str:
+def next_step(record: SessionRecord, result: Result) -> str:
     job, session = record.state.job, f"--session {result.session}"
     if result.status in ("paused", "crashed"):
         remedy = f" {job.paused.remedy}" if job.paused and job.paused.remedy else ""
-        return f"Next: `pi replay {result.op}{remedy}` goes on from here{', with a larger total' * bool(remedy)}."
+        return f"Next: `pi replay {result.op}{remedy}` goes on from here{', with a larger total' if remedy else ''}."
     steps = []
     if trouble := [lane for lane in result.lanes if lane.status not in ("merged", "unchanged")]:
         steps.append(f"`pi lanes inspect {shlex.quote(trouble[0].name)}` shows what happened")

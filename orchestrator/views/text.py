@@ -25,16 +25,8 @@ class Styled(str):
 
 
 def safe(text: str) -> str:
-    """With nothing that a terminal would act on."""
+    """Escape every character that a terminal would act on."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], storable(text).replace("\r\n", "\n"))
-
-
-def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def one_line(text: str, most: int) -> str:
-    return clipped(" ".join(text[: most * 4].split()), most)
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -6,21 +6,19 @@ from textwrap import indent
 import orjson
 
 from oplog import Change, Op, ToolCall, ops
-from oplog.words import counted, listed
-from orchestrator.prompts import exit_status
-from orchestrator.state import Lane
-from orchestrator.views.text import one_line
+from oplog.words import counted, exit_status, listed, one_line
+from orchestrator.session import Lane
 
 
 @dataclass(frozen=True, slots=True)
-class Told:
+class OpText:
     headline: str
     body: str = ""
 
 
 def for_model(lane: Lane) -> str:
-    """Without asides or times, so that equal runs show their parents equal text."""
-    told = ((op, tell(op)) for op in lane.log if not op.aside)
+    """Write a transcript without incidental ops or times, so that equal runs show their parents equal text."""
+    told = ((op, describe_op(op)) for op in lane.log if not op.incidental)
     return "\n".join(f"[{op.kind}] {each.headline}\n{indent(each.body, '  ')}".rstrip() for op, each in told)
 
 
@@ -34,67 +32,82 @@ def call_in_brief(call: ToolCall) -> str:
     return one_line(f"{call.name} {subject}", 80)
 
 
-def tell(op: Op) -> Told:
+def activity(lane: Lane) -> str:
+    """Say what a running lane is doing."""
+    if lane.dialogue.pending:
+        return call_in_brief(lane.dialogue.pending[0])
+    if lane.attempt.ran or lane.dialogue.final_reply:
+        return "checking"
+    return "thinking" if lane.spec.driver == "model" else one_line(lane.spec.label, 80)
+
+
+def describe_op(op: Op) -> OpText:
     match op:
         case ops.Started():
-            return Told(f"{op.job}: {one_line(op.goal, 100)}", op.prompt or "")
+            return OpText(f"{op.job}: {one_line(op.goal, 100)}", op.prompt or "")
         case ops.Prompted():
-            return Told(op.cause, op.text)
+            return OpText(op.cause, op.text)
         case ops.Replied(reply=reply):
             calls = (f"→ {call.name} {call.arguments}" for call in reply.calls)
             parts = [reply.reasoning and f"(thinking) {reply.reasoning}", reply.text, *calls]
             headline = listed([call_in_brief(call) for call in reply.calls], 4) or one_line(reply.text, 80)
-            return Told(
+            return OpText(
                 headline if reply.stop == "end" else f"stopped by {reply.stop}",
                 "\n".join(filter(None, parts)),
             )
         case ops.Performed():
-            return Told(f"{op.tool}{' (error)' * op.result.error}{_changed(op.changes)}", op.result.text)
+            return OpText(
+                f"{op.tool}{' (error)' if op.result.error else ''}{_changed(op.changes)}", op.result.text
+            )
         case ops.Ran():
-            return Told(exit_status(op.status) + _changed(op.changes), op.output)
+            return OpText(exit_status(op.status) + _changed(op.changes), op.output)
         case ops.Planned():
-            return Told(f"{op.cause}: {listed([spec.name for spec in op.plan.lanes])}")
+            return OpText(f"{op.cause}: {listed([spec.name for spec in op.plan.lanes])}")
         case ops.Forked() if op.moved:
-            return Told(
-                f"onto the fold, to resolve {listed([each.path for each in op.conflicts], 5)}",
+            return OpText(
+                f"onto the merged work, to resolve {listed([each.path for each in op.conflicts], 5)}",
                 op.prompt or "",
             )
         case ops.Forked():
-            return Told(f"after lane {op.onto}" if op.onto else "from the parent's tree", op.prompt or "")
+            return OpText(f"after lane {op.onto}" if op.onto else "from the parent's tree", op.prompt or "")
         case ops.Ended():
-            return Told(f"{op.reason}{': ' * bool(op.detail)}{op.detail}")
+            return OpText(f"{op.reason}: {op.detail}" if op.detail else op.reason)
         case ops.Merged() if op.conflicts:
             reasons = "\n".join(f"{conflict.path}: {conflict.reason}" for conflict in op.conflicts)
-            return Told(counted(len(op.conflicts), "conflict"), reasons)
+            return OpText(counted(len(op.conflicts), "conflict"), reasons)
         case ops.Merged():
             rungs = "\n".join(f"{path}: by {rung}" for path, rung in op.rungs.items())
-            return Told(f"by {op.rung}, {counted(len(op.changes), 'file')}{_changed(op.changes)}", rungs)
+            return OpText(f"by {op.rung}, {counted(len(op.changes), 'file')}{_changed(op.changes)}", rungs)
         case ops.Checked():
             verdict = "passed" if op.status == 0 else exit_status(op.status)
-            return Told(f"{one_line(op.command, 80)}{' on the base' * op.baseline}: {verdict}", op.output)
+            return OpText(
+                f"{one_line(op.command, 80)}{' on the base' if op.baseline else ''}: {verdict}", op.output
+            )
         case ops.Applying():
-            return Told(f"{'undo, ' * op.undo}{counted(len(op.writes), 'file')}{_changed(op.writes)}")
+            return OpText(
+                f"{'undo, ' if op.undo else ''}{counted(len(op.writes), 'file')}{_changed(op.writes)}"
+            )
         case ops.Finished():
-            return Told(op.problem or "")
+            return OpText(op.problem or "")
         case ops.Faulted():
-            return Told(op.fault if op.wait_s is None else f"{op.fault}; again in {op.wait_s:g} s")
+            return OpText(op.fault if op.wait_s is None else f"{op.fault}; again in {op.wait_s:g} s")
         case ops.Compacted():
-            return Told(
+            return OpText(
                 {"history": "its history", "fork": "for its lanes", "inherited": "what it inherited"}[op.of],
                 op.summary,
             )
         case ops.Branched():
-            return Told(f"from line {op.through} of session {op.origin}", op.say or "")
+            return OpText(f"from line {op.through} of session {op.origin}", op.say or "")
         case ops.Steered():
-            return Told("steered by the user" if op.text else "stopped by the user", op.text or "")
+            return OpText("steered by the user" if op.text else "stopped by the user", op.text or "")
         case ops.Decided():
-            return Told(op.blocked or ("rewritten" if op.arguments else "allowed"), op.arguments or "")
+            return OpText(op.blocked or ("rewritten" if op.arguments else "allowed"), op.arguments or "")
         case ops.Rewound():
-            return Told(f"to op {op.to}")
+            return OpText(f"to op {op.to}")
         case ops.Paused():
-            return Told(op.reason)
+            return OpText(op.reason)
         case _:
-            return Told("")
+            return OpText("")
 
 
 def _changed(changes: tuple[Change, ...]) -> str:

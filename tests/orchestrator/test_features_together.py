@@ -7,9 +7,10 @@ import pytest
 import trio
 
 from oplog import content_id
-from orchestrator import Observer, Pi, UserError, gc
-from orchestrator.conversation import Conversation
-from orchestrator.skim import Skimmed
+from orchestrator import Observer, Pi, UserError
+from orchestrator.api.conversation import Conversation
+from orchestrator.session.skim import SkimmedRecord
+from orchestrator.upkeep import gc
 from tests.script import bash, edit, fanout, lane, statuses, write
 
 
@@ -169,7 +170,7 @@ async def test_skimmed_agrees_after_the_parent_settles(repo, model):
     pi = Pi(repo.root, merge={"*": "manual"}, apply=False)
     result = await pi.fanout("Go.")
     assert statuses(result) == {"a": "merged", "b": "merged"}
-    quick = Skimmed(pi.project, result.session)
+    quick = SkimmedRecord(pi.project, result.session)
     quick.catch_up()
     assert quick.state.parent.tree.id == pi.project.read().state.parent.tree.id
 

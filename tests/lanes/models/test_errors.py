@@ -7,7 +7,7 @@ from lanes.models import Failure, RetryPolicy, tokens_in
 from lanes.models.errors import ProviderError
 from lanes.models.retries import retry_after_s
 from oplog import History, Prompt, Settings, Usage
-from oplog.providers import ModelSpec, Tuning
+from oplog.providers import ModelSpec, RequestOptions
 from tests.lanes.models.server import (
     CLAUDE,
     DONE,
@@ -169,7 +169,7 @@ def test_waits_double_up_to_a_limit_with_jitter():
 
 async def test_the_users_timeout_limits_how_long_a_stream_is_silent(clock, server):
     server.script(Answer([PARTIAL_CALL], then="hang"))
-    failure = await ask(settings=Settings(request=Tuning(timeout_s=40)))
+    failure = await ask(settings=Settings(request=RequestOptions(timeout_s=40)))
     assert "nothing came for 40 s" in failure.detail
 
 

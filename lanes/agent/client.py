@@ -1,0 +1,25 @@
+"""Sending a lane's history to a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lanes.models import Failure, Model, Request, Response, tokens_in
+from oplog import History, Preamble
+from oplog.writer import Journal
+
+
+@dataclass(frozen=True)
+class ModelClient:
+    journal: Journal
+    models: Model
+    preamble: Preamble
+
+    async def ask(
+        self, lane: str, model: str, history: History, on_text: Callable[[str], None] | None = None
+    ) -> Response | Failure:
+        # The request depends on logged ops, so they must be durable before it leaves the process.
+        await self.journal.sync()
+        return await self.models.reply(Request(lane, model, self.preamble, history, on_text))
+
+    def count_tokens(self, history: History) -> int:
+        return tokens_in(self.preamble, history)

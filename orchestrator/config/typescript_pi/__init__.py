@@ -1,0 +1,1 @@
+"""Reading the TypeScript Pi's `models.json`. Its files are never written."""

@@ -1,0 +1,1 @@
+"""Putting a job's result into the user's files or branches."""

@@ -1,0 +1,1 @@
+"""Running a job of any kind: its rounds, checks, spending and permissions."""

@@ -1,0 +1,1 @@
+"""The kinds of job, and the ways to start or continue one."""

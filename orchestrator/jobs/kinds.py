@@ -1,0 +1,33 @@
+"""The table of job kinds."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from oplog import UserError
+from orchestrator.engine.kind import JobKind
+from orchestrator.session import Job
+
+# A kind is imported on first use, so that no job pays at start-up for the others.
+JOB_KINDS = {
+    "run": "orchestrator.engine.kind:JobKind",
+    "chat": "orchestrator.jobs.chat:ChatJob",
+    "plan": "orchestrator.jobs.planning:PlanJob",
+    "fanout": "orchestrator.jobs.fanout:FanoutJob",
+    "task-file": "orchestrator.jobs.task_file:TaskFileJob",
+    "audit": "orchestrator.jobs.audit.job:AuditJob",
+}
+
+
+def kind_named(name: str) -> JobKind[Any]:
+    if name not in JOB_KINDS:
+        hint = (
+            f"This version has: {', '.join(JOB_KINDS)}. If a newer one wrote the session, upgrade pi-lanes."
+        )
+        raise UserError(f"There is no kind of job {name!r}.", hint=hint)
+    kind: JobKind[Any] = resolve_name(JOB_KINDS[name])()
+    return kind
+
+
+def kind_of(job: Job) -> JobKind[Any]:
+    # The log format records a task file as a `run` job with steps.
+    return kind_named("task-file" if job.started.steps else job.started.job)

@@ -1,0 +1,35 @@
+"""`pi run --task-file`: steps that a person wrote take the place of the model."""
+
+from pathlib import Path
+
+from lanes.tools import BASIC_TOOLS
+from orchestrator.engine import prompts
+from orchestrator.engine.drivers import LaneDriver
+from orchestrator.engine.drivers.steps import StepsDriver
+from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
+from orchestrator.engine.permissions import JobPolicy
+from orchestrator.extensions.task_files import read_task_file
+from orchestrator.session import Job
+
+
+class TaskFileJob(JobKind[Path]):
+    """The option is the path of the task file."""
+
+    policy = JobPolicy(user_wrote_commands=True)
+
+    def validate(self, request: JobRequest[Path]) -> None:
+        """A task file needs no model."""
+
+    def orientation(self, request: JobRequest[Path], setup: JobSetup) -> list[str]:
+        return prompts.orientation(None, request.project.repository.prefix)
+
+    def start(self, request: JobRequest[Path], setup: JobSetup) -> StartFields:
+        tools = {tool.signature.name: tool for tool in (*BASIC_TOOLS, *setup.extensions.tools)}
+        return {
+            **super().start(request, setup),
+            "job": "run",
+            "steps": read_task_file(request.options, tools).steps,
+        }
+
+    def parent_driver(self, job: Job) -> LaneDriver:
+        return StepsDriver()

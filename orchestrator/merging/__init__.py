@@ -1,0 +1,1 @@
+"""Merging the work of many lanes into one tree."""

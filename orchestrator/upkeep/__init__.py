@@ -1,0 +1,1 @@
+"""Checking, cleaning and importing stored sessions."""

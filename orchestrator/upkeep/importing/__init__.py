@@ -1,0 +1,1 @@
+"""Importing a session that the TypeScript Pi wrote."""
