@@ -3,11 +3,8 @@
 from collections.abc import Callable, Iterable
 from weakref import WeakKeyDictionary
 
-from lanes.files.contents import Contents
-from lanes.files.text import TextView
-from lanes.files.tree import Base
-from oplog import History, Prompt, storable
-from oplog.audits import Excerpt
+from lanes.files import Base, Contents, TextView
+from oplog import Excerpt, History, Prompt, storable
 
 LEAD_IN_BYTES = 16_000
 """This much before an excerpt is redacted with it, in case the excerpt begins inside a private key."""

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from lanes.agent.dialogue import OUTCOME_UNKNOWN
 from lanes.agent.state import LaneState
-from lanes.files.disk import FILE_BYTES_MAX, TooLarge
+from lanes.files import FILE_BYTES_MAX, TooLarge
 from lanes.tools import CommandRunner, LaneFiles, Outcome, Refusal, Tool, ToolContext
 from oplog import Change, Settings, ToolCall, UserError, ops
 

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from oplog import History, Prompt, Reply, ToolCall, ToolResult, ops
-from oplog.audits import Excerpt
+from oplog import Excerpt, History, Prompt, Reply, ToolCall, ToolResult, ops
 
 OUTCOME_UNKNOWN = (
     "The command was interrupted. What it changed in your copy of the files was rolled back, but it could "

@@ -5,8 +5,7 @@ import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lanes.files.contents import Contents
-from lanes.files.tree import Tree, parents
+from lanes.files import Contents, Tree, parents
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
 CHARACTERS_MAX = 40_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lanes.agent.dialogue import Dialogue, summary_history
-from lanes.files.tree import Tree
+from lanes.files import Tree
 from oplog import Change, NetChanges, Op, Usage, ops
 
 

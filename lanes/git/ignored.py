@@ -3,9 +3,7 @@
 import os
 from pathlib import Path
 
-from lanes.files.disk import read_file
-from lanes.files.secrets import SecretFiles
-from lanes.files.tree import File, parents
+from lanes.files import File, SecretFiles, parents, read_file
 from lanes.git.repository import Repository
 
 

@@ -12,9 +12,7 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
-from lanes.files.disk import TooLarge, read_file
-from lanes.files.secrets import SecretFiles
-from lanes.files.tree import Base, Listing
+from lanes.files import Base, Listing, SecretFiles, TooLarge, read_file
 from lanes.git.repository import Repository
 from oplog import Blobs, Change, CorruptLog, Entry, Mode, Snapshot, content_id
 

@@ -7,8 +7,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from lanes.files.contents import Contents
-from lanes.files.refusal import Refusal
+from lanes.files import Contents, Refusal
 from lanes.files.text import TextView, plain
 from lanes.merge.lines import hunks
 from lanes.tools.files import EditArguments

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from lanes.files.tree import is_binary
+from lanes.files import is_binary
 from lanes.git.repository import git
 from oplog import Conflict
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from posixpath import basename
 
-from lanes.files.contents import Contents
+from lanes.files import Contents
 from oplog import Change, content_id
 
 SIMILARITY_MIN = 0.5

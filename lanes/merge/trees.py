@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from lanes.files.contents import Contents
-from lanes.files.tree import File, Tree, is_binary, parents
+from lanes.files import Contents, File, Tree, is_binary, parents
 from lanes.merge.lines import between_markers, merge_lines
 from lanes.merge.renames import Renames
 from oplog import Change, Conflict, Entry, Mode, NetChanges

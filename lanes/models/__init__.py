@@ -6,17 +6,3 @@ from lanes.models.providers import check_model
 from lanes.models.remote import body_of, open_models
 from lanes.models.retries import RetryPolicy
 from lanes.models.tokens import tokens_in
-
-__all__ = [
-    "Failure",
-    "Model",
-    "ModelFacts",
-    "Request",
-    "Response",
-    "RetryPolicy",
-    "body_of",
-    "check_model",
-    "facts_of",
-    "open_models",
-    "tokens_in",
-]

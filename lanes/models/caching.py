@@ -9,7 +9,7 @@ from zlib import crc32
 from lanes.models.interface import Request
 from lanes.models.presets import OPENAI_MODEL, Provider
 from lanes.models.protocol import EncodedMessage
-from oplog.providers import CacheKind
+from oplog import CacheKind
 
 LANES_PER_KEY = 15
 """OpenAI's cache starts to miss above about this many requests a minute with the same prefix and key."""

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
-from oplog import Value
-from oplog.providers import Price
+from oplog import Price, Value
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice

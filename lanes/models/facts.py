@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from lanes.models.catalogue import CatalogueEntry, look_up
 from lanes.models.presets import PRESETS
-from oplog import Settings, Usage
-from oplog.providers import ModelSpec, Price
+from oplog import ModelSpec, Price, Settings, Usage
 
 OUTPUT_TOKENS_DEFAULT = 32_000
 _OUTPUT_TOKENS = {

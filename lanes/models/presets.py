@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from oplog.providers import CacheKind, ProtocolName
+from oplog import CacheKind, ProtocolName
 
 OPENAI_MODEL = re.compile(r"(^|/)(gpt-\d|o\d)")
 

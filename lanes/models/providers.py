@@ -11,8 +11,7 @@ from lanes.models.messages import Messages
 from lanes.models.presets import PRESETS, Provider
 from lanes.models.protocol import ApiProtocol
 from lanes.models.responses import Responses
-from oplog import Settings, UserError
-from oplog.providers import ProtocolName, ProviderSpec
+from oplog import ProtocolName, ProviderSpec, Settings, UserError
 
 _PROTOCOLS: dict[ProtocolName, type[ApiProtocol]] = {
     "chat": ChatCompletions,

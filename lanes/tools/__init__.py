@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lanes.files.refusal import Refusal
+from lanes.files import Refusal
 from lanes.tools.bash import BASH
 from lanes.tools.commands import CommandRunner
 from lanes.tools.files import EDIT, READ, WRITE
@@ -10,16 +10,3 @@ from lanes.tools.paths import FileAccess, LaneFiles
 from lanes.tools.tool import Arguments, Outcome, Signature, Tool, ToolContext
 
 BASIC_TOOLS: tuple[Tool[Any], ...] = (READ, WRITE, EDIT, BASH)
-
-__all__ = [
-    "BASIC_TOOLS",
-    "Arguments",
-    "CommandRunner",
-    "FileAccess",
-    "LaneFiles",
-    "Outcome",
-    "Refusal",
-    "Signature",
-    "Tool",
-    "ToolContext",
-]

@@ -2,10 +2,10 @@
 
 from pydantic import Field, PositiveFloat
 
-from lanes.files.refusal import Refusal
+from lanes.files import Refusal
 from lanes.tools.tool import Arguments, Outcome, Signature, Tool, ToolContext
 from lanes.workspace import Command
-from oplog.words import listed
+from oplog import listed
 
 
 class BashArguments(Arguments):

@@ -3,8 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 
-from lanes.files.redaction import gains_placeholder, placeholder_objection
-from lanes.files.tree import File, Tree, is_git_directory
+from lanes.files import File, Tree, gains_placeholder, is_git_directory, placeholder_objection
 from lanes.tools.paths import FileAccess
 from lanes.workspace import Command, CommandResult, Workspace
 from oplog import Change

@@ -1,6 +1,6 @@
 """Keeping what goes to the model within bounds."""
 
-from lanes.files.refusal import Refusal
+from lanes.files import Refusal
 from lanes.files.text import lines_of
 from lanes.tools.tool import Outcome
 

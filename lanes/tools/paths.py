@@ -5,10 +5,17 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lanes.files.contents import Contents
-from lanes.files.redaction import Redactor, gains_placeholder, placeholder_objection
-from lanes.files.refusal import Refusal
-from lanes.files.tree import File, Tree, is_git_directory, parents
+from lanes.files import (
+    Contents,
+    File,
+    Redactor,
+    Refusal,
+    Tree,
+    gains_placeholder,
+    is_git_directory,
+    parents,
+    placeholder_objection,
+)
 from lanes.git.ignored import IgnoredFiles
 from oplog import Entry, content_id
 

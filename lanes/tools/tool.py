@@ -6,11 +6,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import ConfigDict, ValidationError
 
-from lanes.files.refusal import Refusal
+from lanes.files import Refusal
 from lanes.tools.commands import CommandRunner, CompletedCommand
 from lanes.tools.paths import LaneFiles
-from oplog import Change, Sandbox, ToolCall, ToolResult, ToolSpec, Value, ops
-from oplog.audits import Finding, Ruling
+from oplog import Change, Finding, Ruling, Sandbox, ToolCall, ToolResult, ToolSpec, Value, ops
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,14 +2,3 @@
 
 from lanes.workspace.entry_points import describe, open_workspace, remove_unused_caches, run_unconfined
 from lanes.workspace.interface import BackendInfo, Command, CommandResult, Workspace
-
-__all__ = [
-    "BackendInfo",
-    "Command",
-    "CommandResult",
-    "Workspace",
-    "describe",
-    "open_workspace",
-    "remove_unused_caches",
-    "run_unconfined",
-]

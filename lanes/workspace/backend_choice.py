@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import replace
 
-from lanes.git.repository import Repository
+from lanes.git import Repository
 from lanes.workspace.confinement.interception import can_intercept
 from lanes.workspace.confinement.policy import AccessPolicy, build_policy
 from lanes.workspace.confinement.seatbelt import SANDBOX_EXEC

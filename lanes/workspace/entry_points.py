@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from lanes.files.contents import Contents
-from lanes.files.tree import Base, Tree
-from lanes.git.repository import Repository
+from lanes.files import Base, Contents, Tree
+from lanes.git import Repository
 from lanes.workspace.interface import BackendInfo, Command, CommandResult, Workspace
 from oplog import Sandbox, Settings, Snapshot
 

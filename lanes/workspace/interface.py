@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from lanes.files.tree import File, Tree
+from lanes.files import File, Tree
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import trio
 
-from lanes.files.contents import Contents
-from lanes.files.tree import Base, Tree
-from lanes.git.repository import Repository
+from lanes.files import Base, Contents, Tree
+from lanes.git import Repository
 from lanes.workspace.backend_choice import choose_backend
 from lanes.workspace.base.shared_base import SharedBase
 from lanes.workspace.checkout.directory import CheckoutDirectory
@@ -25,8 +24,7 @@ from lanes.workspace.lane.hints import suggest_options
 from lanes.workspace.lane.shell import environment, shell_argv, shell_input
 from lanes.workspace.overlay.directory import OverlayDirectory
 from lanes.workspace.process.runner import NUL_REFUSAL, run_command
-from oplog import Settings, Snapshot, UserError, storable
-from oplog.disk import writing_to
+from oplog import Settings, Snapshot, UserError, storable, writing_to
 
 FREE_BYTES_MIN = 256 << 10
 # With the runner's `EXIT_WAIT_S_MAX`, this limit keeps a cancelled job's exit under a second.

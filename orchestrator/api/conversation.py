@@ -7,20 +7,15 @@ from typing import Any
 
 import trio
 
-from oplog import Change, Op, UserError, ops
-from oplog.words import listed
+from oplog import Change, Op, UserError, listed, ops
 from orchestrator.config.settings import amend, load_settings
 from orchestrator.delivery.working_tree import WorkingTree
-from orchestrator.engine import prompts
-from orchestrator.engine.budget import require_model
-from orchestrator.engine.kind import JobRequest
-from orchestrator.engine.lifecycle import JobRunner
+from orchestrator.engine import JobRequest, JobRunner, prompts, require_model
 from orchestrator.jobs.resume import runner_for
 from orchestrator.jobs.start import start_job
-from orchestrator.session.observer import Observer
-from orchestrator.session.record import Project, SessionRecord
+from orchestrator.session import Observer, Project, SessionRecord
 from orchestrator.session.writer import Session, open_session
-from orchestrator.views.result import Result
+from orchestrator.views import Result
 
 
 class Conversation:

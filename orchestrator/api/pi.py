@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from oplog import UserError
-from oplog.audits import AuditOutputs, Severity
+from oplog import AuditOutputs, Severity, UserError
 from orchestrator.config.settings import load_settings
 from orchestrator.delivery import plan_files
 from orchestrator.delivery.branch import Branch
 from orchestrator.delivery.working_tree import WorkingTree
-from orchestrator.engine.kind import JobRequest
+from orchestrator.engine import JobRequest
 from orchestrator.jobs.audit.options import AuditOptions
 from orchestrator.jobs.fanout import Sweep, WrittenPlan
 from orchestrator.jobs.fork import fork_session
@@ -19,11 +18,10 @@ from orchestrator.jobs.resume import resolve_conflict, resume
 from orchestrator.jobs.start import start_job
 from orchestrator.jobs.steer import steer
 from orchestrator.merging.resolve import Choice
-from orchestrator.session.observer import Observer
-from orchestrator.session.record import Project, SessionRecord
+from orchestrator.session import Observer, Project, SessionRecord
 from orchestrator.session.writer import open_session
 from orchestrator.upkeep.verify import Verification, verify
-from orchestrator.views.result import Result, Undone
+from orchestrator.views import Result, Undone
 
 
 class Pi:

@@ -9,7 +9,7 @@ from orchestrator.config import trust
 from orchestrator.config.settings import load_settings
 from orchestrator.extensions.loading import load_extensions
 from orchestrator.jobs.kinds import kind_named
-from orchestrator.session.record import Project
+from orchestrator.session import Project
 from orchestrator.upkeep.doctor import diagnose, explain
 from orchestrator.upkeep.fsck import examine
 from orchestrator.upkeep.gc import collect

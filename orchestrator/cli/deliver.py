@@ -4,17 +4,13 @@ from typing import Annotated
 
 from typer import Option
 
-from oplog import ops
-from oplog.words import counted
+from oplog import counted, ops
 from orchestrator.api.pi import Pi
 from orchestrator.cli import terminal
 from orchestrator.cli.completion import lane_names
 from orchestrator.cli.options import JsonOption, SessionOption
 from orchestrator.cli.running import interruptible
-from orchestrator.views import summary
-from orchestrator.views.program import with_program_name
-from orchestrator.views.result import Result
-from orchestrator.views.summary import diffstat
+from orchestrator.views import Result, diffstat, summary, with_program_name
 
 
 def apply(

@@ -8,16 +8,14 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from lanes.files.diff import patch
+from lanes.files import patch
 from oplog import UserError, ops
 from orchestrator.api import Project, SessionRecord, SkimmedRecord
 from orchestrator.cli import terminal
 from orchestrator.cli.completion import lane_names, op_ids
 from orchestrator.cli.options import FollowOption, JsonOption, SessionOption
-from orchestrator.views import inspection, listings
+from orchestrator.views import LaneResult, inspection, listings, with_program_name
 from orchestrator.views.inspection import as_of, coloured
-from orchestrator.views.program import with_program_name
-from orchestrator.views.result import LaneResult
 
 app = Typer(no_args_is_help=True)
 

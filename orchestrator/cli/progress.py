@@ -7,14 +7,10 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from oplog import Op, ops
-from oplog.words import counted, one_line
+from oplog import Op, counted, one_line, ops
 from orchestrator.api import Observer, SessionRecord
 from orchestrator.cli.terminal import say
-from orchestrator.views import transcript
-from orchestrator.views.program import with_program_name
-from orchestrator.views.result import trouble
-from orchestrator.views.text import safe, table
+from orchestrator.views import safe, table, transcript, with_program_name
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -58,7 +54,7 @@ class LineProgress(Observer):
                     self.print(f"{lane.name}: done")
                 else:
                     self.print(
-                        f"{lane.name}: {lane.status}. {trouble(lane) or counted(len(lane.files()), 'file')}"
+                        f"{lane.name}: {lane.status}. {lane.trouble or counted(len(lane.files()), 'file')}"
                     )
             case ops.Faulted(wait_s=None) | ops.Compacted(of="inherited"):
                 pass

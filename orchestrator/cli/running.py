@@ -10,20 +10,17 @@ from typing import NoReturn, TypeVar
 import trio
 import typer
 
-from lanes.files.diff import patch
-from oplog import PiError
-from oplog.words import counted
+from lanes.files import patch
+from oplog import PiError, counted
 from orchestrator.api import SessionRecord
 from orchestrator.api.pi import Pi
 from orchestrator.cli import terminal
 from orchestrator.cli.options import AgentOptions
 from orchestrator.cli.progress import LineProgress, LiveProgress
+from orchestrator.views import Result, summarize, with_program_name
 from orchestrator.views.audit.reports import render
 from orchestrator.views.audit_summary import summarize_audit
 from orchestrator.views.inspection import coloured
-from orchestrator.views.program import with_program_name
-from orchestrator.views.result import Result
-from orchestrator.views.summary import summarize
 
 EXIT_STATUS = {"done": 0, "incomplete": 1, "paused": 3}
 FOUND = 4

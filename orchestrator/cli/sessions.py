@@ -13,12 +13,10 @@ from orchestrator.cli import terminal
 from orchestrator.cli.completion import lane_names
 from orchestrator.cli.options import FollowOption, JsonOption, SessionOption
 from orchestrator.cli.terminal import page, say, show_json
-from orchestrator.views import listings
+from orchestrator.views import Result, listings, with_program_name
 from orchestrator.views.blame import blame_file, lay_out
 from orchestrator.views.inspection import Lens
 from orchestrator.views.listings import op_line
-from orchestrator.views.program import with_program_name
-from orchestrator.views.result import Result
 
 
 def log(

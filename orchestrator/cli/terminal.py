@@ -15,10 +15,8 @@ from typing import Any
 import orjson
 
 from lanes.git.repository import git
-from oplog import PiError, StorageError, UserError, Value
-from oplog.values import storable
-from orchestrator.views.program import with_program_name
-from orchestrator.views.text import Styled, safe
+from oplog import PiError, StorageError, UserError, Value, storable
+from orchestrator.views import Styled, safe, with_program_name
 
 _SGR = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from oplog.words import one_line
+from oplog import one_line
 from orchestrator.api import upkeep
 from orchestrator.cli.options import JsonOption
 from orchestrator.cli.terminal import notify, show, show_json
-from orchestrator.views.text import table
+from orchestrator.views import table
 
 app = Typer(no_args_is_help=True)
 

@@ -7,12 +7,11 @@ from typing import Annotated
 import trio
 from typer import Argument, Exit, Option, confirm
 
-from oplog import UserError
-from oplog.words import counted
+from oplog import UserError, counted
 from orchestrator.api import Project, upkeep
 from orchestrator.cli.options import JsonOption, YesOption
 from orchestrator.cli.terminal import notify, say, show, show_json
-from orchestrator.views.program import with_program_name
+from orchestrator.views import with_program_name
 
 
 def fsck(

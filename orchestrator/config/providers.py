@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanes.files.redaction import Redactor, known_secrets
-from oplog import Settings
-from oplog.providers import ModelSpec, ProviderSpec
+from oplog import ModelSpec, ProviderSpec, Settings
 
 if TYPE_CHECKING:
     from orchestrator.config.typescript_pi.catalogue import Catalogue

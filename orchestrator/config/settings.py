@@ -8,9 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oplog import Sandbox, Settings, UserError, Value
-from oplog.providers import ModelSpec, Price, ProviderSpec, RequestOptions
-from oplog.words import nearest
+from oplog import ModelSpec, Price, ProviderSpec, RequestOptions, Sandbox, Settings, UserError, Value, nearest
 from orchestrator.config import trust
 from orchestrator.config.providers import providers
 

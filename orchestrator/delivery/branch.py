@@ -5,17 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from lanes.files.contents import Contents
+from lanes.files import Base, Contents, Tree
 from lanes.files.diff import GIT_MODES, quoted
-from lanes.files.tree import Base, Tree
-from lanes.git.repository import GitError, Repository
+from lanes.git import GitError, Repository
 from lanes.git.snapshot import list_commit, uncommitted
 from lanes.merge.trees import merge_into
-from oplog import Change, Entry, NetChanges, UserError, content_id
-from oplog.words import listed
+from oplog import Change, Entry, NetChanges, UserError, content_id, listed
 from orchestrator.delivery.destination import ApplyRefused, Destination
-from orchestrator.session import Lane
-from orchestrator.session.record import SessionRecord
+from orchestrator.session import Lane, SessionRecord
 
 SUBJECT_CHARACTERS_MAX = 72
 

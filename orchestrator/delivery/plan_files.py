@@ -3,10 +3,9 @@
 import os
 from pathlib import Path
 
-from oplog import UserError, content_id
-from oplog.disk import writing_to
+from oplog import UserError, content_id, writing_to
 from orchestrator.plan import PlanFile, parse_plan, render_plan
-from orchestrator.session.record import Project
+from orchestrator.session import Project
 
 DEFAULT_NAME = "PLAN.md"
 

@@ -6,12 +6,10 @@ from functools import partial
 
 import trio
 
-from lanes.files.secrets import SecretFiles
-from lanes.files.tree import Base, Tree
+from lanes.files import Base, SecretFiles, Tree
 from lanes.git.snapshot import scan
 from lanes.merge.trees import MergedTree, Steps, merge_into, merge_steps
-from oplog import Change, Conflict, UserError, ops
-from oplog.words import listed
+from oplog import Change, Conflict, UserError, listed, ops
 from orchestrator.delivery import writing
 from orchestrator.delivery.destination import ApplyRefused, Destination
 from orchestrator.session import Job, Lane

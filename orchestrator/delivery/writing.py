@@ -6,11 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.files.contents import Contents
-from lanes.files.disk import TooLarge, read_file
-from lanes.files.tree import Base, File, Tree, parents
-from oplog import Change, Conflict, Entry, content_id
-from oplog.disk import writing_to
+from lanes.files import Base, Contents, File, TooLarge, Tree, parents, read_file
+from oplog import Change, Conflict, Entry, content_id, writing_to
 
 
 async def with_ignored(root: Path, base: Base, changes: Sequence[Change], contents: Contents) -> Tree:

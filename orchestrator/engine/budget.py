@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from lanes.models import check_model, facts_of
-from oplog import Settings, Usage, UserError
-from oplog.providers import Price
+from oplog import Price, Settings, Usage, UserError
 from orchestrator.config.providers import stored_keys
 
 DEFAULT_USD = 20.0

@@ -9,8 +9,7 @@ import trio
 
 from lanes.agent.attachments import Attachments
 from lanes.models import Failure, Model, ModelFacts, Request, Response, facts_of, tokens_in
-from oplog import History, Usage, ops
-from oplog.providers import Price
+from oplog import History, Price, Usage, ops
 from orchestrator.engine.budget import Amount, cap_of, describe_cap, option_to_raise, output_that_fits
 from orchestrator.engine.pausing import Pause, Pauser
 from orchestrator.session import SessionState

@@ -5,12 +5,10 @@ from collections.abc import Callable
 
 import trio
 
-from lanes.files.globs import Globs
-from lanes.files.tree import Tree
+from lanes.files import Globs, Tree
 from lanes.tools import CommandRunner
 from lanes.workspace import Command
-from oplog import ops
-from oplog.words import exit_status
+from oplog import exit_status, ops
 from orchestrator.engine import prompts
 from orchestrator.plan import expand_files
 from orchestrator.session import Lane

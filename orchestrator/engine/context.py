@@ -9,7 +9,7 @@ from typing import Any
 from lanes.agent.calls import ToolRunner
 from lanes.agent.client import ModelClient
 from lanes.agent.loop import Agent
-from lanes.files.secrets import SecretFiles
+from lanes.files import SecretFiles
 from lanes.git.ignored import IgnoredFiles
 from lanes.tools import CommandRunner, FileAccess, Tool
 from oplog import Settings

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from textwrap import indent
 
-from oplog import ops
-from oplog.words import clipped, counted, exit_status, listed, one_line
+from oplog import clipped, counted, exit_status, listed, one_line, ops
 from orchestrator.session import Lane, Round
 
 DIGEST_CHARACTERS_MAX = 8_000
@@ -46,21 +45,10 @@ def summary(lane: Lane) -> str:
         lane.attempt.ran.output[-500:] if lane.attempt.ran and lane.attempt.ran.status else ""
     )
     return (
-        f"{lane.name}: {lane.status}. {trouble(lane)}".strip()
+        f"{lane.name}: {lane.status}. {lane.trouble}".strip()
         + files
         + (f"\n{indent(said.strip(), '  ')}" if said else "")
     )
-
-
-def trouble(lane: Lane) -> str:
-    """Say why a lane's work is not in the result, if it is not."""
-    if lane.attempt.merge and lane.attempt.merge.conflicts:
-        return f"It conflicts in {listed([f'{each.path} ({each.reason})' for each in lane.attempt.merge.conflicts], 5)}."
-    if lane.parent and lane.status == "waiting" and lane.ending:
-        return "It has finished, and waits for its turn to merge."
-    if lane.status == "unchanged" and not lane.spec.only_reads:
-        return "It changed no file."
-    return lane.ending.detail if lane.ending else ""
 
 
 def of_plan(round: Round) -> list[str]:

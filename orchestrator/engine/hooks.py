@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from lanes.agent.state import LaneState
 from lanes.tools import Refusal
-from oplog import Change, ToolCall
-from oplog.words import listed
+from oplog import Change, ToolCall, listed
 from orchestrator.delivery.destination import ApplyRefused
 from orchestrator.delivery.working_tree import WorkingTree
 from orchestrator.extensions.loading import LoadedExtensions

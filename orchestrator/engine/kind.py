@@ -4,13 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypedDict, TypeVar
 
-from lanes.files.contents import Contents
-from lanes.files.tree import Base, Tree
-from lanes.git.snapshot import Scan
-from oplog import Change, Plan, Preamble, Settings, UserError, ops
-from oplog.audits import Audit
-from oplog.plans import Step
-from oplog.words import counted, listed
+from lanes.files import Base, Contents, Tree
+from lanes.git import Scan
+from oplog import Audit, Change, Plan, Preamble, Settings, Step, UserError, counted, listed, ops
 from orchestrator.delivery import plan_files
 from orchestrator.delivery.destination import ApplyRefused
 from orchestrator.delivery.working_tree import WorkingTree
@@ -22,8 +18,7 @@ from orchestrator.engine.permissions import JobPolicy
 from orchestrator.engine.toolsets import BASIC_TOOLSET, Toolset
 from orchestrator.extensions.loading import LoadedExtensions
 from orchestrator.plan import repo_map
-from orchestrator.session import Job, Lane
-from orchestrator.session.record import Project, SessionRecord
+from orchestrator.session import Job, Lane, Project, SessionRecord
 from orchestrator.session.writer import Session
 
 Options = TypeVar("Options")

@@ -7,9 +7,8 @@ from typing import Any
 
 import trio
 
-from lanes.files.redaction import Redactor
-from oplog import PiError, Settings, StorageError, UserError, ops
-from oplog.words import listed
+from lanes.files import Redactor
+from oplog import PiError, Settings, StorageError, UserError, listed, ops
 from orchestrator.config.providers import redactor_for
 from orchestrator.delivery.working_tree import WorkingTree
 from orchestrator.engine.context import JobContext, open_context

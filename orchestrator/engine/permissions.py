@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lanes.files.globs import Globs
+from lanes.files import Globs
 from oplog import UserError
 from orchestrator.session.writer import Session
 

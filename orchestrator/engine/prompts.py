@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from oplog import Conflict, LaneSpec, ops
-from oplog.words import exit_status, listed
+from oplog import Conflict, LaneSpec, exit_status, listed, ops
 
 SYSTEM = """\
 You are a coding agent in a private copy of a git repository. Paths are relative to its root. \

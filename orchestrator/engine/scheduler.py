@@ -5,8 +5,7 @@ from functools import partial
 
 import trio
 
-from oplog import ops
-from oplog.words import listed
+from oplog import listed, ops
 from orchestrator.engine.context import JobContext
 from orchestrator.engine.drivers import LaneDriver
 from orchestrator.merging.combine import StartingPoint, merge_lane, start_after

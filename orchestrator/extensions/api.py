@@ -5,11 +5,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, get_type_hints
 
-from lanes.files.tree import File
-from lanes.tools import Arguments, Outcome, Refusal, Tool
+from lanes.files import File
+from lanes.tools import Arguments, LaneFiles, Outcome, Refusal, Signature, Tool, ToolContext
 from lanes.tools.paging import paged
-from lanes.tools.paths import LaneFiles
-from lanes.tools.tool import Signature, ToolContext
 from oplog import Change, Op
 
 

@@ -14,9 +14,8 @@ from pydantic import ConfigDict, Field
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from lanes.tools import Arguments, Refusal, Tool
+from lanes.tools import Arguments, Refusal, Signature, Tool, ToolContext
 from lanes.tools.bash import BashArguments, authorize_bash, bash
-from lanes.tools.tool import Signature, ToolContext
 from oplog import ToolSpec, Value
 from orchestrator.extensions.documents import YamlDocument
 from orchestrator.extensions.templates import PLACEHOLDER, QUOTED_HEREDOC, bind, quotes_a_placeholder

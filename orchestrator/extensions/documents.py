@@ -8,8 +8,7 @@ from typing import TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from oplog import UserError
-from oplog.words import nearest
+from oplog import UserError, nearest
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -7,8 +7,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, ValidationError
 
 from lanes.tools import Tool
-from oplog import Value
-from oplog.plans import Step
+from oplog import Step, Value
 from orchestrator.extensions.documents import YamlDocument
 from orchestrator.extensions.templates import (
     PLACEHOLDER,

@@ -4,17 +4,14 @@ import os
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
-from lanes.files.tree import Base
+from lanes.files import Base
 from lanes.merge.trees import merge_into
 from lanes.tools import Outcome, Refusal, Signature, Tool, ToolContext
 from lanes.tools.bash import BashArguments
 from lanes.workspace import run_unconfined
-from oplog import Change, UserError
-from oplog.words import exit_status
+from oplog import Change, UserError, exit_status
 from orchestrator.delivery.working_tree import WorkingTree
-from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
-from orchestrator.engine.permissions import JobPolicy
-from orchestrator.engine.toolsets import BASIC_TOOLSET, Toolset
+from orchestrator.engine import BASIC_TOOLSET, JobKind, JobPolicy, JobRequest, JobSetup, StartFields, Toolset
 from orchestrator.session.writer import Session
 
 CHECKOUT = Signature(

@@ -6,21 +6,14 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from lanes.files.diff import patch
-from lanes.files.redaction import Redactor
+from lanes.files import Redactor, patch
 from lanes.tools import Arguments, Outcome, Refusal, Signature, Tool, ToolContext
 from lanes.tools.paging import page
-from oplog import LaneSpec, Plan, Settings, UserError, ops
-from oplog.words import listed
-from orchestrator.engine import digest
-from orchestrator.engine.budget import check_affordable
-from orchestrator.engine.drivers import DRIVERS
-from orchestrator.engine.rounds import Engine
-from orchestrator.engine.toolsets import Toolset
+from oplog import LaneSpec, Plan, Settings, UserError, listed, ops
+from orchestrator.engine import DRIVERS, Engine, Toolset, check_affordable, digest
 from orchestrator.merging import resolve
 from orchestrator.plan import Graph
-from orchestrator.session import Lane
-from orchestrator.session.record import SessionRecord
+from orchestrator.session import Lane, SessionRecord
 from orchestrator.views import transcript
 
 INSPECT_CHARACTERS_MAX = 12_000

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lanes.files.globs import Globs
-from lanes.files.tree import Tree
-from oplog import LaneSpec, Plan, Settings, UserError, ops
-from oplog.words import listed
+from lanes.files import Globs, Tree
+from oplog import LaneSpec, Plan, Settings, UserError, listed, ops
 from orchestrator.delivery import plan_files
-from orchestrator.engine import prompts
-from orchestrator.engine.budget import check_usable
-from orchestrator.engine.context import JobContext
-from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
-from orchestrator.engine.toolsets import BASIC_TOOLSET
+from orchestrator.engine import (
+    BASIC_TOOLSET,
+    JobContext,
+    JobKind,
+    JobRequest,
+    JobSetup,
+    StartFields,
+    check_usable,
+    prompts,
+)
 from orchestrator.jobs.delegation import delegation_toolset
 from orchestrator.plan import plan_each
 

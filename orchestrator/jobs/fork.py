@@ -6,12 +6,9 @@ from typing import Any
 
 from oplog import CorruptLog, Op, UserError, ops
 from orchestrator.config.settings import amend
-from orchestrator.engine.budget import require_model
-from orchestrator.engine.lifecycle import JobRunner
+from orchestrator.engine import JobRunner, require_model
 from orchestrator.jobs.kinds import kind_of
-from orchestrator.session import Lane
-from orchestrator.session.observer import Observer
-from orchestrator.session.record import Project, SessionRecord
+from orchestrator.session import Lane, Observer, Project, SessionRecord
 from orchestrator.session.writer import open_session
 
 _CLOSING = (ops.Ended, ops.Merged, ops.Applying, ops.Applied, ops.Finished, ops.Paused, ops.Resumed)

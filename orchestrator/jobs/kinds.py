@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from oplog import UserError
-from orchestrator.engine.kind import JobKind
+from orchestrator.engine import JobKind
 from orchestrator.session import Job
 
 # A kind is imported on first use, so that no job pays at start-up for the others.

@@ -4,10 +4,7 @@ from pathlib import Path
 
 from oplog import LaneSpec, Plan, ops
 from orchestrator.delivery import plan_files
-from orchestrator.engine import prompts
-from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
-from orchestrator.engine.permissions import JobPolicy
-from orchestrator.engine.toolsets import BASIC_TOOLSET
+from orchestrator.engine import BASIC_TOOLSET, JobKind, JobPolicy, JobRequest, JobSetup, StartFields, prompts
 from orchestrator.jobs.delegation import delegation_toolset
 from orchestrator.plan import PlanFile
 from orchestrator.session.writer import Session

@@ -5,8 +5,7 @@ from typing import Any
 
 from oplog import Plan, Settings, UserError, ops
 from orchestrator.config.settings import amend
-from orchestrator.engine.budget import require_model
-from orchestrator.engine.lifecycle import JobRunner
+from orchestrator.engine import JobRunner, require_model
 from orchestrator.jobs.kinds import kind_of
 from orchestrator.merging import resolve
 from orchestrator.session import Lane

@@ -8,25 +8,26 @@ from typing import Any
 import trio
 
 from lanes.agent.instructions import instructions, read_through_link
-from lanes.files.disk import FILE_BYTES_MAX
-from lanes.files.secrets import SecretFiles
-from lanes.files.tree import Base, Tree
+from lanes.files import FILE_BYTES_MAX, Base, SecretFiles, Tree
 from lanes.git.snapshot import Scan, scan
 from lanes.tools.skills import skills
 from lanes.workspace import describe
-from oplog import Preamble, Sandbox, UserError, ops
-from oplog.words import listed
+from oplog import Preamble, Sandbox, UserError, listed, ops
 from orchestrator.config.providers import redactor_for
-from orchestrator.engine.budget import require_model
-from orchestrator.engine.drivers import DRIVERS
-from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
-from orchestrator.engine.lifecycle import JobRunner
-from orchestrator.engine.toolsets import Toolset
+from orchestrator.engine import (
+    DRIVERS,
+    JobKind,
+    JobRequest,
+    JobRunner,
+    JobSetup,
+    StartFields,
+    Toolset,
+    require_model,
+)
 from orchestrator.extensions.loading import LoadedExtensions, load_extensions
 from orchestrator.jobs.delegation import validate_plan
 from orchestrator.jobs.kinds import kind_named, kind_of
-from orchestrator.session.observer import Observer
-from orchestrator.session.record import SessionRecord
+from orchestrator.session import Observer, SessionRecord
 from orchestrator.session.world import REAL_WORLD, World
 from orchestrator.session.writer import open_session
 

@@ -8,9 +8,7 @@ import trio
 
 from oplog import UserError, ops
 from orchestrator.jobs.kinds import kind_of
-from orchestrator.session import Lane, steering
-from orchestrator.session.observer import Observer
-from orchestrator.session.record import SessionRecord
+from orchestrator.session import Lane, Observer, SessionRecord, steering
 from orchestrator.session.writer import open_session
 
 TIMEOUT_S = 30

@@ -3,11 +3,8 @@
 from pathlib import Path
 
 from lanes.tools import BASIC_TOOLS
-from orchestrator.engine import prompts
-from orchestrator.engine.drivers import LaneDriver
+from orchestrator.engine import JobKind, JobPolicy, JobRequest, JobSetup, LaneDriver, StartFields, prompts
 from orchestrator.engine.drivers.steps import StepsDriver
-from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
-from orchestrator.engine.permissions import JobPolicy
 from orchestrator.extensions.task_files import read_task_file
 from orchestrator.session import Job
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lanes.files.contents import Contents
-from lanes.files.tree import Tree
+from lanes.files import Contents, Tree
 from lanes.merge.lines import count_markers
 from lanes.merge.trees import merge_into
 from oplog import Change, Conflict, ops

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from lanes.files.contents import Contents
+from lanes.files import Contents
 from lanes.merge.edits import added_keys
 from lanes.merge.names import RemovedNameChecker
-from oplog import Conflict
-from oplog.words import listed
+from oplog import Conflict, listed
 from orchestrator.merging.rungs import MergeAttempt
 from orchestrator.session import Lane
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from lanes.files.tree import File
+from lanes.files import File
 from lanes.merge.lines import count_markers, hunks
 from lanes.merge.trees import FileConflict
 from oplog import Conflict, UserError, ops

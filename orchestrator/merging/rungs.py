@@ -3,17 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from lanes.files.contents import Contents
-from lanes.files.globs import Globs
-from lanes.files.tree import File, Tree
+from lanes.files import Contents, File, Globs, Tree
 from lanes.merge import edits
 from lanes.merge.file import has_grammar, merge_by_structure
 from lanes.merge.lines import Favour, merge_lines
 from lanes.merge.trees import FileConflict, merge_into
 from lanes.tools import CommandRunner
 from lanes.workspace import Command
-from oplog import Change, Settings, ops
-from oplog.settings import MergeRule, Regenerate
+from oplog import Change, MergeRule, Regenerate, Settings, ops
 from orchestrator.extensions.api import Strategy
 from orchestrator.session import Lane
 

@@ -7,16 +7,3 @@ from orchestrator.plan.imports import import_graph
 from orchestrator.plan.overview import repo_map
 from orchestrator.plan.parse import PlanFile, parse_plan
 from orchestrator.plan.render import render_plan
-
-__all__ = [
-    "LANES_MAX",
-    "Graph",
-    "PlanError",
-    "PlanFile",
-    "expand_files",
-    "import_graph",
-    "parse_plan",
-    "plan_each",
-    "render_plan",
-    "repo_map",
-]

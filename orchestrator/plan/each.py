@@ -8,9 +8,7 @@ from hashlib import sha256
 from math import ceil
 from typing import NamedTuple
 
-from lanes.files.contents import Contents
-from lanes.files.globs import Globs
-from lanes.files.tree import Listing, Tree
+from lanes.files import Contents, Globs, Listing, Tree
 from oplog import LaneSpec, Plan, UserError, storable
 from orchestrator.plan.batches import takes_files
 from orchestrator.plan.graph import LANES_MAX, is_outside_repository

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from oplog import LaneSpec, Plan, UserError
-from oplog.words import nearest
+from oplog import LaneSpec, Plan, UserError, nearest
 
 if TYPE_CHECKING:
     from networkx import DiGraph

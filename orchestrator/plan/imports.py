@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 
-from lanes.files.tree import parents
+from lanes.files import parents
 
 SCANNED_BYTES_MAX = 64 << 10
 PACKAGE_FILES_MAX = 32

@@ -7,8 +7,7 @@ from functools import reduce
 from itertools import pairwise
 from operator import or_
 
-from lanes.files.globs import Globs
-from lanes.files.tree import Tree, parents
+from lanes.files import Globs, Tree, parents
 from oplog import Plan
 from orchestrator.plan.graph import Graph
 

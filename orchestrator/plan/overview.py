@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from lanes.files.tree import Tree, parents
-from oplog.words import counted
+from lanes.files import Tree, parents
+from oplog import counted
 from orchestrator.plan.markdown import in_quotes
 
 MAP_CHARACTERS_MAX = 4000

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import takewhile
 
-from oplog.words import nearest
+from oplog import nearest
 from orchestrator.plan.markdown import PlanLine, PlanSyntaxError, split_items, unquoted
 
 LANE_KEYS = ("files", "after", "check", "run", "context", "model", "task")

@@ -4,5 +4,3 @@ from orchestrator.report.build import build
 from orchestrator.report.chronicle import Chronicle
 from orchestrator.report.model import Report
 from orchestrator.report.page import as_json, render, save
-
-__all__ = ["Chronicle", "Report", "as_json", "build", "render", "save"]

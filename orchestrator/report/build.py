@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from oplog import ops
+from oplog import one_line, ops
 from oplog.messages import total
-from oplog.words import one_line
 from orchestrator.api import Lane
 from orchestrator.report.chronicle import Chronicle, PastRound
 from orchestrator.report.diffs import Diffs
@@ -14,11 +13,9 @@ from orchestrator.report.model import Check, LaneRow, Merge, Node, Overview, Rep
 from orchestrator.report.screen import Screen
 from orchestrator.report.steps import changes_to_show, step
 from orchestrator.report.timeline import timeline
+from orchestrator.views import Result, cost, missing, next_step, summarize, with_program_name
 from orchestrator.views.audit.reports import headline
 from orchestrator.views.audit.result import AuditResult
-from orchestrator.views.program import with_program_name
-from orchestrator.views.result import Result, trouble
-from orchestrator.views.summary import cost, missing, next_step, summarize
 
 STEP_DIFFS_MAX = 5_000
 """With more changes than this, only a lane's work as a whole gets a diff, and not each op."""
@@ -114,7 +111,7 @@ def _row(chronicle: Chronicle, lane: Lane) -> LaneRow:
         depth=lane.depth,
         forked_at=lane.fork.op,
         status=chronicle.status_of(lane) if lane.parent else chronicle.status,
-        detail=trouble(lane),
+        detail=lane.trouble,
         model=", ".join(models) or None,
         locks=lane.spec.files,
         files=lane.files(),

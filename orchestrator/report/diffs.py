@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from pygit2 import Patch
 
-from lanes.files.contents import Contents
-from lanes.files.tree import is_binary
+from lanes.files import Contents, is_binary
 from oplog import Change, CorruptLog, Entry
 from orchestrator.report.model import FileDiff
 from orchestrator.report.screen import Screen
-from orchestrator.views.text import safe
+from orchestrator.views import safe
 
 FILE_BYTES_MAX = 4 << 20
 FILE_CHARACTERS_MAX = 200_000

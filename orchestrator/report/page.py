@@ -12,8 +12,7 @@ from pathlib import Path
 import orjson
 from jinja2 import Environment, StrictUndefined
 
-from oplog import UserError, Value
-from oplog.words import counted, one_line
+from oplog import UserError, Value, counted, one_line
 from orchestrator.report.model import Report
 
 SIGNATURE = b'<!doctype html>\n<meta name="generator" content="pi report">\n'

@@ -4,10 +4,10 @@ from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
-from lanes.files.secrets import SecretFiles
+from lanes.files import SecretFiles
 from oplog import Value
 from orchestrator.api import SessionRecord, redactor_for
-from orchestrator.views.text import safe
+from orchestrator.views import safe
 
 TEXT_CHARACTERS_MAX = 20_000
 

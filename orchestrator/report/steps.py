@@ -4,11 +4,11 @@ from typing import Any
 
 import orjson
 
-from lanes.files.redaction import PLACEHOLDER
+from lanes.files import PLACEHOLDER
 from oplog import Change, Op, ToolCall, ops
 from orchestrator.report.model import Call, FileDiff, Step
 from orchestrator.report.screen import Screen
-from orchestrator.views.transcript import describe_op
+from orchestrator.views import describe_op
 
 
 def changes_to_show(op: Op) -> tuple[Change, ...]:

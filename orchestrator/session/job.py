@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from lanes.files.tree import Base, Tree
+from lanes.files import Base, Tree
 from oplog import Change, NetChanges, Settings, ops
 from orchestrator.session.lane import Lane
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from lanes.agent.dialogue import summary_history
 from lanes.agent.state import LaneState
-from lanes.files.tree import Tree
-from oplog import Change, History, LaneSpec, NetChanges, Op, Plan, Settings, ops
+from lanes.files import Tree
+from oplog import Change, History, LaneSpec, NetChanges, Op, Plan, Settings, listed, ops
 from orchestrator.plan.locks import Locks
 from orchestrator.session.lane_parts import (
     Attempt,
@@ -70,6 +70,17 @@ class Lane(LaneState):
     def cut_short(self) -> bool:
         """True if the lane ended before it could answer."""
         return self.ending is not None and self.ending.reason not in ("answered", "planned", "check failed")
+
+    @property
+    def trouble(self) -> str:
+        """Say why the lane's work is not in the result, if it is not."""
+        if self.attempt.merge and self.attempt.merge.conflicts:
+            return f"It conflicts in {listed([f'{each.path} ({each.reason})' for each in self.attempt.merge.conflicts], 5)}."
+        if self.parent and self.status == "waiting" and self.ending:
+            return "It has finished, and waits for its turn to merge."
+        if self.status == "unchanged" and not self.spec.only_reads:
+            return "It changed no file."
+        return self.ending.detail if self.ending else ""
 
     def model(self, settings: Settings) -> str:
         model = self.spec.model or (self.parent and settings.lane_model) or settings.model

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from lanes.files.tree import Tree
+from lanes.files import Tree
 from oplog import Change, Conflict, History, ops
 
 

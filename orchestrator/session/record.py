@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Literal
 
 from lanes.agent.instructions import read_through_link
-from lanes.files.contents import Contents
-from lanes.files.tree import Base, Tree
-from lanes.git.repository import Repository
+from lanes.files import Base, Contents, Tree
+from lanes.git import Repository
 from lanes.git.snapshot import list_commit, load_base
 from oplog import Change, Op, PiError, Snapshot, Store, UserError, ops
 from oplog.store import single_match
-from orchestrator.session import Lane, LaneStatus, SessionState
+from orchestrator.session.lane import Lane
+from orchestrator.session.state import SessionState
+from orchestrator.session.status import LaneStatus
 
 FOLLOW_S = 0.1
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lanes.files.tree import Base, Tree
+from lanes.files import Base, Tree
 from oplog import History, LaneSpec, Op, Plan, Preamble, Settings, Snapshot, ToolCall, lane_id, op_id, ops
 from orchestrator.session.job import Job
 from orchestrator.session.lane import Lane, Round

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import trio
 
-from oplog import ops
-from oplog.disk import writing_to
+from oplog import ops, writing_to
 
 POLL_S = 0.05
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import trio
 
-from lanes.files.redaction import Redactor
+from lanes.files import Redactor
 from oplog import Op, Preamble, ops
 from oplog.writer import Writer
 from orchestrator.session.lane import Lane

@@ -8,9 +8,7 @@ from typing import Any
 
 from orchestrator.tui.app import PiApp
 from orchestrator.tui.engine import running_engine
-from orchestrator.views.program import with_program_name
-
-__all__ = ["run"]
+from orchestrator.views import with_program_name
 
 
 def run(directory: Path, settings: dict[str, Any], *, keep_history: bool) -> int:

@@ -10,13 +10,12 @@ from textual.screen import Screen
 from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
-from oplog.words import counted, listed, one_line
+from oplog import counted, listed, one_line
 from orchestrator.tui.history import History
 from orchestrator.tui.narrator import Narrator
 from orchestrator.tui.painter import Painter, plain
 from orchestrator.tui.status import Status, price, tokens
-from orchestrator.views.result import LaneResult
-from orchestrator.views.text import Style, table
+from orchestrator.views import LaneResult, Style, table
 
 _KEYS = "Esc back · ↑ ↓ PgUp PgDn scroll · Ctrl-T in full"
 _LOOKS: dict[str, tuple[str, Style]] = {

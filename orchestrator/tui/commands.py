@@ -4,13 +4,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from oplog import UserError
-from oplog.words import listed, nearest
+from oplog import UserError, listed, nearest
 from orchestrator.tui.entries import Note
 from orchestrator.tui.tree import TreeScreen
-from orchestrator.views.program import with_program_name
-from orchestrator.views.summary import summarize
-from orchestrator.views.text import table
+from orchestrator.views import summarize, table, with_program_name
 
 if TYPE_CHECKING:
     from orchestrator.tui.sitting import Sitting

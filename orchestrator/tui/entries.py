@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from oplog import Change
-from orchestrator.views.text import Style
+from orchestrator.views import Style
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from textual.strip import Strip
 from orchestrator.tui.entries import Answer, Entry
 from orchestrator.tui.markdown import split_settled
 from orchestrator.tui.painter import Painter
-from orchestrator.views.text import safe
+from orchestrator.views import safe
 
 SCREENS_AHEAD = 2
 LONG_BLOCK = 4000

@@ -1,10 +1,9 @@
 """One lane's ops, as the entries of its history."""
 
-from oplog import Op, ToolCall, ops
-from oplog.words import counted
+from oplog import Op, ToolCall, counted, ops
 from orchestrator.tui.entries import Answer, Entry, Note, Said, Step
 from orchestrator.tui.history import History
-from orchestrator.views.transcript import call_in_brief, describe_op
+from orchestrator.views import call_in_brief, describe_op
 
 
 class Narrator:

@@ -11,14 +11,12 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
-from lanes.files.contents import Contents
-from lanes.files.diff import patch
-from oplog import Change, PiError
-from oplog.words import clipped, counted
+from lanes.files import Contents, patch
+from oplog import Change, PiError, clipped, counted
 from orchestrator.tui.entries import Answer, Entry, Note, Question, Said, Step
 from orchestrator.tui.markdown import THEME, Markdown
+from orchestrator.views import safe
 from orchestrator.views import text as views
-from orchestrator.views.text import safe
 
 OUTPUT_LINES_MAX = 6
 DIFF_LINES_MAX = 40

@@ -11,7 +11,7 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from orchestrator.tui.completion import complete
-from orchestrator.views.text import safe
+from orchestrator.views import safe
 
 
 class Prompt(TextArea):

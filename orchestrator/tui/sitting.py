@@ -17,7 +17,7 @@ from orchestrator.tui.painter import Painter
 from orchestrator.tui.relay import Update
 from orchestrator.tui.status import Status
 from orchestrator.tui.view import ConversationScreen
-from orchestrator.views.program import with_program_name
+from orchestrator.views import with_program_name
 
 FRAME_S = 0.06
 

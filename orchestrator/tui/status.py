@@ -12,9 +12,8 @@ from oplog.messages import total
 from orchestrator.api import Lane
 from orchestrator.api.conversation import Conversation
 from orchestrator.tui.painter import plain
+from orchestrator.views import LaneResult, call_in_brief
 from orchestrator.views.listings import lane_tree
-from orchestrator.views.result import LaneResult
-from orchestrator.views.transcript import call_in_brief
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 

@@ -10,10 +10,9 @@ from textual.screen import Screen
 from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
-from oplog import Op, ops
-from oplog.words import one_line
+from oplog import Op, one_line, ops
 from orchestrator.tui.painter import plain
-from orchestrator.views.transcript import describe_op
+from orchestrator.views import describe_op
 
 
 class TreeScreen(Screen[str | None]):

@@ -9,7 +9,7 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Static
 
-from oplog.words import listed, one_line
+from oplog import listed, one_line
 from orchestrator.tui.board import Board, LaneScreen
 from orchestrator.tui.entries import Question, Step
 from orchestrator.tui.history import History

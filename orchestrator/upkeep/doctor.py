@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lanes.git.repository import Repository
+from lanes.git import Repository
 from lanes.workspace import BackendInfo, describe, remove_unused_caches
 from oplog import UserError
 from orchestrator.config.providers import remarks
 from orchestrator.config.settings import load_settings
-from orchestrator.engine.budget import require_model
+from orchestrator.engine import require_model
 
 
 @dataclass(frozen=True)

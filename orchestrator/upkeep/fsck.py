@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from oplog import Entry, PiError, ops
-from orchestrator.session import Job
-from orchestrator.session.record import Project, SessionRecord, changes_in
+from orchestrator.session import Job, Project, SessionRecord, changes_in
 
 
 @dataclass

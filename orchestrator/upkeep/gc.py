@@ -8,7 +8,7 @@ from lanes.git.repository import PINS
 from lanes.workspace import remove_unused_caches
 from oplog import CorruptLog, ops
 from oplog.writer import utc_now
-from orchestrator.session.record import Project, SessionRecord
+from orchestrator.session import Project, SessionRecord
 
 _OID = re.compile(rb"[0-9a-f]{40}")
 _MANIFEST = re.compile(rb'"manifest":"([0-9a-f]{40})"')

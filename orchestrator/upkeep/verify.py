@@ -6,19 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from lanes.agent.state import LaneState
 from lanes.tools import BASIC_TOOLS, Outcome
-from oplog import Change, Op, ops
-from oplog.settings import Regenerate
-from oplog.words import exit_status, listed
+from oplog import Change, Op, Regenerate, exit_status, listed, ops
 from oplog.writer import Writer
-from orchestrator.engine.context import JobContext
+from orchestrator.engine import JobContext, JobRunner, KindOf
 from orchestrator.engine.drivers.command import run_lane_command
-from orchestrator.engine.kind import KindOf
-from orchestrator.engine.lifecycle import JobRunner
-from orchestrator.session import Lane
-from orchestrator.session.observer import Observer
-from orchestrator.session.record import Project, SessionRecord
+from orchestrator.session import Lane, Observer, Project, SessionRecord
 from orchestrator.session.writer import Session
-from orchestrator.views.transcript import call_in_brief
+from orchestrator.views import call_in_brief
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import shlex
 
-from orchestrator.session.record import SessionRecord
+from orchestrator.session import SessionRecord
 from orchestrator.views.audit.reports import headline
 from orchestrator.views.program import with_program_name
 from orchestrator.views.result import Result

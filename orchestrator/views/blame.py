@@ -4,14 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from lanes.files.contents import Contents
+from lanes.files import Contents, is_binary, read_file
 from lanes.files.diff import traced_back
-from lanes.files.disk import read_file
-from lanes.files.tree import is_binary
 from lanes.merge.renames import Renames
-from oplog import Change, Op, UserError, ops
-from oplog.words import listed
-from orchestrator.session.record import Project, SessionRecord, changes_in
+from oplog import Change, Op, UserError, listed, ops
+from orchestrator.session import Project, SessionRecord, changes_in
 from orchestrator.views.text import Styled
 
 

@@ -4,12 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from textwrap import indent
 
-from lanes.files.diff import patch
-from oplog import History, Op, Prompt, Reply, UserError, ops
-from oplog.words import listed
-from orchestrator.engine.digest import trouble
-from orchestrator.session import Lane
-from orchestrator.session.record import SessionRecord
+from lanes.files import patch
+from oplog import History, Op, Prompt, Reply, UserError, listed, ops
+from orchestrator.session import Lane, SessionRecord
 from orchestrator.views.listings import op_line
 from orchestrator.views.result import LaneResult
 from orchestrator.views.text import Style, Styled
@@ -78,7 +75,7 @@ class Lens:
 
 def heading(record: SessionRecord, lane: Lane) -> Iterator[str]:
     status = record.status_of(lane) if lane.parent else record.status
-    yield Styled(f"{lane.name} ({lane.id}): {status}. {trouble(lane)}".rstrip(), "bold")
+    yield Styled(f"{lane.name} ({lane.id}): {status}. {lane.trouble}".rstrip(), "bold")
     if lane.parent:
         yield f"Forked from {lane.parent.name} at op {lane.fork.op}, with {lane.spec.context} context."
     for label, value in (

@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from oplog import Op
-from oplog.words import listed, one_line
-from orchestrator.session import Lane
-from orchestrator.session.record import SessionRecord
+from oplog import Op, listed, one_line
+from orchestrator.session import Lane, SessionRecord
 from orchestrator.views.result import LaneResult
 from orchestrator.views.text import Style, Styled, table
 from orchestrator.views.transcript import describe_op

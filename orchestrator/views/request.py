@@ -8,7 +8,7 @@ from lanes.models import Request, body_of
 from oplog import UserError, ops
 from orchestrator.config.providers import redactor_for
 from orchestrator.engine.budgeted_model import complete_request
-from orchestrator.session.record import Project, SessionRecord
+from orchestrator.session import Project, SessionRecord
 from orchestrator.views.inspection import as_of
 
 

@@ -6,13 +6,9 @@ from typing import Any
 
 from oplog import Change, Usage
 from oplog.messages import total
-from orchestrator.engine.digest import trouble
-from orchestrator.session import Lane, LaneStatus
-from orchestrator.session.record import SessionRecord, SessionStatus
+from orchestrator.session import Lane, LaneStatus, SessionRecord, SessionStatus
 from orchestrator.views.audit.result import AuditResult
 from orchestrator.views.transcript import activity
-
-__all__ = ["LaneResult", "Result", "Undone", "trouble"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class LaneResult:
             status=status,
             op=lane.log[-1].id if lane.log else lane.fork.op,
             files=lane.files(),
-            detail=trouble(lane),
+            detail=lane.trouble,
             parent=lane.parent.id if lane.parent else "",
             usage=total(lane.usages),
             locks=lane.spec.files,

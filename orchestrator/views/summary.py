@@ -4,12 +4,10 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from lanes.files.contents import Contents
+from lanes.files import Contents, Globs
 from lanes.files.diff import line_counts
-from lanes.files.globs import Globs
-from oplog import Change, Usage, ops
-from oplog.words import counted, listed
-from orchestrator.session.record import SessionRecord
+from oplog import Change, Usage, counted, listed, ops
+from orchestrator.session import SessionRecord
 from orchestrator.views.result import Result
 from orchestrator.views.text import table
 

@@ -5,8 +5,7 @@ from textwrap import indent
 
 import orjson
 
-from oplog import Change, Op, ToolCall, ops
-from oplog.words import counted, exit_status, listed, one_line
+from oplog import Change, Op, ToolCall, counted, exit_status, listed, one_line, ops
 from orchestrator.session import Lane
 
 

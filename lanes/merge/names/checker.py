@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
-from lanes.files.contents import Contents
-from lanes.files.tree import Tree
+from lanes.files import Contents, Tree
 from lanes.merge.names.modules import definer_tokens, location_tokens, module_system
 from lanes.merge.names.references import NameReference, count_uses, provides_name, wildcard_imports
 from lanes.merge.names.word_changes import WordChanges, word_changes

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lanes.files.tree import parents
+from lanes.files import parents
 from lanes.merge.structure.languages import grammar_for
 
 ReadFile = Callable[[str], bytes | None]

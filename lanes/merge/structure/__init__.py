@@ -1,14 +1,12 @@
 """This package merges a file by syntax tree, for sides that changed the same lines but different things."""
 
-from lanes.files.tree import is_binary
+from lanes.files import is_binary
 from lanes.merge.structure.file_checks import check_file
 from lanes.merge.structure.languages import grammar_for
 from lanes.merge.structure.nodes import merge_node
 from lanes.merge.structure.syntax import ParsedFile
 from lanes.merge.structure.text_format import TextFormat
 from lanes.merge.structure.three_way import AmbiguousMerge, Contradiction, pick_or_ours
-
-__all__ = ["merge_structure"]
 
 _FILE_BYTES_MAX = 2 << 20
 

@@ -10,10 +10,8 @@ from pathlib import Path
 
 from trio.from_thread import check_cancelled
 
-from lanes.files.disk import FILE_BYTES_MAX
-from lanes.files.secrets import SecretFiles
-from lanes.files.tree import Tree, parents
-from lanes.git.repository import Repository
+from lanes.files import FILE_BYTES_MAX, SecretFiles, Tree, parents
+from lanes.git import Repository
 from lanes.workspace.disk.files import copy
 
 _GITLINK = "160000"

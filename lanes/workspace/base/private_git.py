@@ -17,10 +17,8 @@ from typing import NamedTuple
 from pygit2 import Odb
 from pygit2.enums import ObjectType
 
-from lanes.files.contents import Contents
-from lanes.files.secrets import SecretFiles
-from lanes.files.tree import Base
-from lanes.git.repository import GitError, Repository
+from lanes.files import Base, Contents, SecretFiles
+from lanes.git import GitError, Repository
 from lanes.git.snapshot import uncommitted
 from lanes.workspace.base.extra_files import ExtraFiles
 from lanes.workspace.base.scratch_filter import TOOL_ARTIFACTS

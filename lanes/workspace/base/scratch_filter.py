@@ -8,10 +8,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from lanes.files.disk import FILE_BYTES_MAX
-from lanes.files.secrets import SecretFiles
-from lanes.files.tree import File, is_git_directory, parents
-from lanes.git.repository import Repository
+from lanes.files import FILE_BYTES_MAX, File, SecretFiles, is_git_directory, parents
+from lanes.git import Repository
 
 TOOL_ARTIFACTS = (
     *("__pycache__", "*.py[co]", "*.egg-info", ".eggs", ".venv", ".tox", ".nox", ".ipynb_checkpoints"),

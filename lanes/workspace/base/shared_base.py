@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-from lanes.files.contents import Contents
-from lanes.files.secrets import SecretFiles
-from lanes.files.tree import Base, Tree
-from lanes.git.repository import Repository
+from lanes.files import Base, Contents, SecretFiles, Tree
+from lanes.git import Repository
 from lanes.workspace.base.extra_files import ExtraFiles, snapshot_extra_files
 from lanes.workspace.base.private_git import create_private_git
 from lanes.workspace.base.scratch_filter import ScratchFilter

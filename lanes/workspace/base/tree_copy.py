@@ -8,9 +8,7 @@ from pathlib import Path
 
 from trio.from_thread import check_cancelled
 
-from lanes.files.contents import Contents
-from lanes.files.disk import FILE_BYTES_MAX
-from lanes.files.tree import Base, File
+from lanes.files import FILE_BYTES_MAX, Base, Contents, File
 from lanes.workspace.disk.files import FileStamp, create, prune
 from oplog import Entry, content_id
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from lanes.git.repository import Repository
+from lanes.git import Repository
 from lanes.workspace.confinement import toolchains
 from lanes.workspace.disk.cache import cache_directory
 from oplog import Sandbox, UserError

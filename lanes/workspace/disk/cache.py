@@ -12,10 +12,9 @@ from hashlib import sha256
 from itertools import count
 from pathlib import Path
 
-from lanes.git.repository import Repository
+from lanes.git import Repository
 from lanes.workspace.disk.files import remove
-from oplog import UserError
-from oplog.disk import writing_to
+from oplog import UserError, writing_to
 
 BASE_IDLE_S_MAX = 7 * 24 * 3600
 

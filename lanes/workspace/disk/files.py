@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from trio.from_thread import check_cancelled
 
-from lanes.files.tree import File
+from lanes.files import File
 
 _FICLONE = 0x40049409
 _LIBC = ctypes.CDLL(None)

@@ -5,7 +5,7 @@ import re
 import stat
 from pathlib import Path
 
-from lanes.files.tree import File
+from lanes.files import File
 from lanes.workspace.disk.files import create
 
 _MAY_CONTAIN_ROOT = re.compile(

@@ -13,8 +13,7 @@ from pathlib import Path
 
 from trio.from_thread import check_cancelled
 
-from lanes.files.disk import FILE_BYTES_MAX, TooLarge, read_file
-from lanes.files.tree import File, Tree, parents
+from lanes.files import FILE_BYTES_MAX, File, TooLarge, Tree, parents, read_file
 from lanes.workspace.base.shared_base import SharedBase
 from lanes.workspace.disk.files import FileStamp, create, ensure_directory, file_clock_ns, list_dir, remove
 from oplog import Change, Entry, content_id

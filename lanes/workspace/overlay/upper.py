@@ -8,8 +8,7 @@ import os
 import stat
 from pathlib import Path
 
-from lanes.files.disk import read_file
-from lanes.files.tree import File, Tree, parents
+from lanes.files import File, Tree, parents, read_file
 from lanes.workspace.disk.files import ensure_directory, remove
 from lanes.workspace.lane.layer import LayerListing, WritableLayer
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError
 
 from lanes.models.presets import PRESETS
-from oplog.providers import ModelSpec, Price, ProtocolName, ProviderSpec
+from oplog import ModelSpec, Price, ProtocolName, ProviderSpec
 from orchestrator.config.typescript_pi.credentials import is_command, key_variable, public_header
 from orchestrator.config.typescript_pi.shapes import Shape, first_fault
 

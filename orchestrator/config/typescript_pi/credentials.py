@@ -4,7 +4,7 @@ import os
 import re
 import zlib
 
-from lanes.files.redaction import Redactor
+from lanes.files import Redactor
 
 _REFERENCE = re.compile(r"\$(?:([$!])|\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)
 _SECRET_HEADER = re.compile(r"auth|cookie|credential|key|pass|secret|signature|token", re.IGNORECASE)

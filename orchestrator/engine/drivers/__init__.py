@@ -5,5 +5,3 @@ from orchestrator.engine.drivers.interface import LaneDriver
 from orchestrator.engine.drivers.model import ModelDriver
 
 DRIVERS: dict[str, LaneDriver] = {"model": ModelDriver(), "command": CommandDriver()}
-
-__all__ = ["DRIVERS", "LaneDriver", "ModelDriver"]

@@ -2,8 +2,7 @@
 
 from lanes.agent.dialogue import OUTCOME_UNKNOWN
 from lanes.workspace import Command
-from oplog import ops
-from oplog.words import exit_status
+from oplog import exit_status, ops
 from orchestrator.engine.checks import script_for
 from orchestrator.engine.context import JobContext
 from orchestrator.engine.drivers.interface import LaneDriver

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from lanes.agent.loop import AgentConfig
-from lanes.files.text import TextView
+from lanes.files import TextView
 from lanes.merge.trees import FileConflict
 from oplog import Conflict, LaneSpec, ops
 from orchestrator.engine import prompts

@@ -7,8 +7,7 @@ from functools import partial
 
 from lanes.agent.loop import AgentConfig
 from lanes.models import Failure, Request, Response
-from oplog import Reply, ToolCall, ToolResult, Usage, ops
-from oplog.plans import Step
+from oplog import Reply, Step, ToolCall, ToolResult, Usage, ops
 from orchestrator.engine.context import JobContext
 from orchestrator.engine.drivers.interface import LaneDriver
 from orchestrator.extensions.templates import bind, filled, placeholders_in

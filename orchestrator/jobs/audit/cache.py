@@ -8,11 +8,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from lanes.files.tree import Listing
-from oplog import Store, Value
-from oplog.audits import Finding
-from oplog.disk import writing_to
-from oplog.values import OsText
+from lanes.files import Listing
+from oplog import Finding, OsText, Store, Value, writing_to
 
 
 # There is one of these for every file, and a pydantic model would take several times the memory.

@@ -1,18 +1,23 @@
 """`pi audit`: a round of lanes examines the files, and a second round tries to refute their findings."""
 
 from oplog import ops
-from orchestrator.engine.context import JobContext
-from orchestrator.engine.drivers import LaneDriver, ModelDriver
-from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
-from orchestrator.engine.permissions import JobPolicy
+from orchestrator.engine import (
+    JobContext,
+    JobKind,
+    JobPolicy,
+    JobRequest,
+    JobSetup,
+    LaneDriver,
+    ModelDriver,
+    StartFields,
+)
 from orchestrator.jobs.audit import outputs, prompts
 from orchestrator.jobs.audit.options import AuditOptions
 from orchestrator.jobs.audit.prepare import prepare
 from orchestrator.jobs.audit.review import review_plan, withheld_secrets
 from orchestrator.jobs.audit.tools import AUDIT_TOOLSET
 from orchestrator.merging.combine import StartingPoint
-from orchestrator.session import Lane
-from orchestrator.session.record import SessionRecord
+from orchestrator.session import Lane, SessionRecord
 from orchestrator.session.writer import Session
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oplog.audits import AuditOutputs
+from oplog import AuditOutputs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,11 @@
 
 import os
 
-from oplog import UserError
-from oplog.audits import AuditOutputs
-from oplog.disk import writing_to
+from oplog import AuditOutputs, UserError, writing_to
 from orchestrator.delivery import plan_files
 from orchestrator.jobs.audit.review import remember
 from orchestrator.plan import PlanFile
-from orchestrator.session.record import Project, SessionRecord
+from orchestrator.session import Project, SessionRecord
 from orchestrator.views.audit import reports
 from orchestrator.views.audit.result import AuditResult
 

@@ -7,20 +7,17 @@ from pathlib import Path
 
 import orjson
 
-from lanes.files.contents import Contents
-from lanes.files.globs import Globs
-from lanes.files.tree import Listing
-from lanes.git.snapshot import Scan
+from lanes.files import Contents, Globs, Listing
+from lanes.git import Scan
 from lanes.models import facts_of
-from oplog import LaneSpec, Plan, UserError, storable
-from oplog.audits import Audit, Severity
-from orchestrator.engine.kind import JobRequest, JobSetup
+from oplog import Audit, LaneSpec, Plan, Severity, UserError, storable
+from orchestrator.engine import JobRequest, JobSetup
 from orchestrator.jobs.audit import cache, prompts
 from orchestrator.jobs.audit.options import AuditOptions
 from orchestrator.jobs.audit.scope import SkipRules, TrustedRevision, outside_the_base
 from orchestrator.jobs.audit.shards import shard
 from orchestrator.plan import import_graph
-from orchestrator.session.record import Project
+from orchestrator.session import Project
 from orchestrator.views.audit.findings import of_secret_file
 from orchestrator.views.audit.reports import known_in
 

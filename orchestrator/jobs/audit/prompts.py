@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from oplog.audits import Finding
+from oplog import Finding
 
 SYSTEM = """\
 You audit part of a git repository. No file can be changed. Paths are relative to its root, and you may \

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import orjson
 
-from lanes.files.text import TextView
-from oplog import LaneSpec, Plan, storable
-from oplog.audits import Finding
+from lanes.files import TextView
+from oplog import Finding, LaneSpec, Plan, storable
 from orchestrator.jobs.audit import cache, prompts
-from orchestrator.session import Job, Lane
-from orchestrator.session.record import SessionRecord
+from orchestrator.session import Job, Lane, SessionRecord
 from orchestrator.session.writer import Session
 from orchestrator.views.audit.findings import deduplicate, of_redactions
 from orchestrator.views.audit.result import all_findings, examiners, reported_by, reviewers

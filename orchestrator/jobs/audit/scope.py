@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from lanes.files.tree import Base, is_binary
+from lanes.files import Base, is_binary
+from lanes.git import Scan, list_commit
 from lanes.git.repository import Repository, git
-from lanes.git.snapshot import Scan, list_commit
 from oplog import UserError
 
 IGNORED_LISTED_MAX = 100

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from oplog.audits import Excerpt
+from oplog import Excerpt
 from orchestrator.plan.partition import partition
 
 OVERLAP_BYTES = 3_000

@@ -6,14 +6,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from lanes.files.text import TextView
+from lanes.files import TextView
 from lanes.tools import Arguments, LaneFiles, Outcome, Refusal, Signature, Tool, ToolContext
 from lanes.tools.bash import BASH
 from lanes.tools.files import READ
-from oplog import LaneSpec
-from oplog.audits import Finding, Ruling, Severity
-from oplog.words import counted
-from orchestrator.engine.toolsets import Toolset
+from oplog import Finding, LaneSpec, Ruling, Severity, counted
+from orchestrator.engine import Toolset
 from orchestrator.session import SessionState
 from orchestrator.views.audit.findings import fingerprint, locate
 

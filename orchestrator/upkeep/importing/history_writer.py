@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from lanes.files.redaction import PLACEHOLDER
-from lanes.files.secrets import SecretFiles
+from lanes.files import PLACEHOLDER, SecretFiles
 from oplog import Op, Prompt, ToolCall, Usage, ops, storable
 from orchestrator.session.writer import Session
 from orchestrator.upkeep.importing.histories import Exchange, Turn

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from oplog import Prompt, Reply, ToolCall, ToolResult
-from oplog.values import Text
+from oplog import Prompt, Reply, Text, ToolCall, ToolResult
 from orchestrator.config.typescript_pi.shapes import Shape
 
 

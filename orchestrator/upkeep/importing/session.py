@@ -9,18 +9,15 @@ from typing import Any
 import trio
 
 from lanes.agent.instructions import instructions, read_through_link
-from lanes.files.secrets import SecretFiles
-from lanes.files.tree import Tree
+from lanes.files import SecretFiles, Tree
 from lanes.git.snapshot import scan
 from lanes.models.presets import PRESETS
-from oplog import Prompt, Settings, ops
-from oplog.words import counted, listed, one_line
+from oplog import Prompt, Settings, counted, listed, one_line, ops
 from orchestrator.config.providers import redactor_for
 from orchestrator.config.settings import load_settings
 from orchestrator.delivery import plan_files
-from orchestrator.engine.kind import JobKind
-from orchestrator.session.observer import Observer
-from orchestrator.session.record import Project, SessionRecord
+from orchestrator.engine import JobKind
+from orchestrator.session import Observer, Project, SessionRecord
 from orchestrator.session.writer import Session, open_session
 from orchestrator.upkeep.importing.histories import histories
 from orchestrator.upkeep.importing.history_writer import Scribe

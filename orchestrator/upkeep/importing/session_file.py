@@ -9,8 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oplog import Prompt, UserError
-from oplog.values import Text
+from oplog import Prompt, Text, UserError
 from orchestrator.config.typescript_pi.shapes import Shape, first_fault
 from orchestrator.upkeep.importing.messages import Content, Message, Said
 

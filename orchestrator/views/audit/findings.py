@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable, Iterator
 from hashlib import sha256
 from typing import get_args
 
-from lanes.files.redaction import PLACEHOLDER
-from oplog.audits import Finding, Severity
+from lanes.files import PLACEHOLDER
+from oplog import Finding, Severity
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 QUOTE_CHARACTERS_MAX = 200

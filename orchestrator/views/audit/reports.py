@@ -10,9 +10,7 @@ from urllib.parse import quote
 
 from pydantic import TypeAdapter
 
-from oplog import LaneSpec, Plan, UserError, storable
-from oplog.audits import Finding, Severity
-from oplog.words import counted, listed
+from oplog import Finding, LaneSpec, Plan, Severity, UserError, counted, listed, storable
 from orchestrator.views.audit.findings import SEVERITIES
 from orchestrator.views.audit.result import AuditResult
 from orchestrator.views.text import safe

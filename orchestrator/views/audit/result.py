@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from oplog import ops
-from oplog.audits import Finding, Severity
+from oplog import Finding, Severity, ops
 from orchestrator.session import Job, Lane
 from orchestrator.views.audit.findings import deduplicate, is_at_least
 

@@ -157,3 +157,12 @@ async def test_a_change_that_conflicts_with_an_edit_during_the_turn_is_refused_a
     await talk.say("Two.")
     refusal, seen = model.results()
     assert "was not made" in refusal and seen.strip() == "mine"
+
+
+async def test_a_conversation_verifies_after_its_files_have_changed_again(repo, model):
+    model.set(parent=[write("b", "one\n"), "Wrote.", write("b", "two\n"), "Rewrote."])
+    talk = Conversation(repo.root, observer=Observer(), mode="auto")
+    await talk.say("Write.")
+    await talk.say("Again.")
+    verified = await Pi(repo.root).verify()
+    assert (verified.difference, verified.compared) == (None, 2)

@@ -279,3 +279,33 @@ async def test_steps_may_repeat_themselves(repo, add):
 async def test_a_task_file_that_would_mislead_is_refused(repo, add, text, said):
     with pytest.raises(UserError, match=said):
         await Pi(repo.root).run_task_file(add("job.yaml", text))
+
+
+async def test_an_extension_may_postpone_its_annotations(repo, model, home):
+    source = """
+from __future__ import annotations
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+from orchestrator.extensions import Arguments, Extension, Files
+
+class Outer(Arguments):
+    inner: Inner
+
+class Inner(Arguments):
+    colour: Literal["red"]
+
+@dataclass
+class Paint:
+    kind: ClassVar[str] = "paint"
+    colour: str
+
+def setup(pi: Extension) -> None:
+    @pi.tool
+    def paint(arguments: Outer, files: Files) -> str:
+        return repr(Paint(arguments.inner.colour))
+"""
+    (home / ".pi/lanes/extensions").mkdir(parents=True)
+    (home / ".pi/lanes/extensions/paint.py").write_text(source)
+    model.set(parent=[{"tool": "paint", "inner": {"colour": "red"}}])
+    await Pi(repo.root).run("Paint.")
+    assert model.results() == ["Paint(colour='red')"]
