@@ -53,11 +53,14 @@ def _translate(glob: str) -> str:
     depths = list(accumulate((token == "{") - (token == "}") for token in tokens))
     balanced = min(depths) >= 0 and depths[-1] == 0
     pieces = []
-    for token, depth in zip(tokens, depths, strict=True):
+    for before, token, depth in zip(["/", *tokens], tokens, depths, strict=False):
         if balanced and (token in "{}" or (token == "," and depth)):
             pieces.append({"{": "(?:", ",": "|", "}": ")"}[token])
+        elif token.startswith("**") and token.endswith("/"):
+            # As a whole path segment, `**/` may also match no directory at all.
+            pieces.append("(?:[^/]+/)*" if before in "/{," else ".*/")
         elif token.startswith("**"):
-            pieces.append("(?:[^/]+/)*" if token.endswith("/") else ".*")
+            pieces.append(".*")
         elif token.startswith("[") and len(token) > 1:
             # Frameworks name directories `[id]`, so a character class also matches its own text.
             pieces.append(f"(?:{re.escape(token)}|{_character_class(token[1:-1])})")

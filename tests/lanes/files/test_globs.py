@@ -15,6 +15,7 @@ from lanes.files.globs import Globs, is_literal
         ("src/*", ["src/a"], ["src/x/a"]),
         ("src/*/", ["src/x/a", "src/x/y/a"], ["src/a"]),
         ("**/tests", ["tests/a", "x/tests/y/a"], ["x/tests2/a"]),
+        ("a**/b", ["a/b", "ax/b", "ax/y/b"], ["ab"]),
         (".", ["a", "x/a"], []),
         ("a?.[ch]", ["a1.c", "ab.h"], ["a/.c", "a1.o"]),
         ("[!a-c]", ["d"], ["b", "/"]),
