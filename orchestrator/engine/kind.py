@@ -69,7 +69,7 @@ class StartFields(TypedDict, total=False):
 
 
 class JobKind(Generic[Options]):
-    """As it stands, this is `pi run`: one agent, whose result is checked and applied. Other kinds override it.
+    """By default one agent does the task, and its result is checked and applied. A kind overrides what differs.
 
     A kind keeps no state. Whatever it needs after `start` must come from the log, so that it survives a crash.
     The methods are listed in the order in which they are called.

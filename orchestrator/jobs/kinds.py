@@ -9,7 +9,7 @@ from orchestrator.session import Job
 
 # A kind is imported on first use, so that no job pays at start-up for the others.
 JOB_KINDS = {
-    "run": "orchestrator.engine.kind:JobKind",
+    "run": "orchestrator.jobs.run:RunJob",
     "chat": "orchestrator.jobs.chat:ChatJob",
     "plan": "orchestrator.jobs.planning:PlanJob",
     "fanout": "orchestrator.jobs.fanout:FanoutJob",
