@@ -10,11 +10,11 @@ from lanes.models.errors import ProviderError
 from lanes.models.facts import facts_of
 from lanes.models.history_encoder import HistoryEncoder
 from lanes.models.interface import Request
-from lanes.models.protocol import EncodedMessage, RequestOptions
+from lanes.models.protocol import BodyOptions, EncodedMessage
 from lanes.models.providers import Endpoint
 from lanes.models.stream_parser import Json, StreamParser
 from lanes.models.tokens import tokens_in, tokens_of_text
-from lanes.models.workarounds import Workarounds, rejects_past_reasoning
+from lanes.models.workarounds import STALE_REASONING, Workarounds
 from oplog import Settings, Usage, storable
 
 TRUNCATED_TOKENS_MIN = 2000
@@ -44,7 +44,7 @@ class ModelAdapter:
 
     def prepare(self, request: Request) -> PreparedRequest:
         api, output_max = self.endpoint.api, self._output_max(request)
-        options = RequestOptions(
+        options = BodyOptions(
             name=self.endpoint.model_name,
             tools=request.preamble.tools,
             effort=self._request_settings.effort,
@@ -63,7 +63,7 @@ class ModelAdapter:
 
     def work_around(self, request: Request, rejected: PreparedRequest, message: str) -> bool:
         """Add a workaround, unless a sibling already did. Return whether the request body is now different."""
-        if rejects_past_reasoning(message):
+        if STALE_REASONING.search(message):
             self._encoder.drop_reasoning(request.history)
         else:
             self._workarounds.learn(message, rejected.fields)

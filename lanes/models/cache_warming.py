@@ -74,10 +74,8 @@ class CacheWarmer:
         prefixes = [self._prefixes.setdefault(node, {}).setdefault(key, CachedPrefix()) for node in nodes]
         progress, shared = RequestProgress(prefixes), prefixes[0]
         while self._is_worth_warming(request, key):
-            if shared.leader is None:
-                shared.leader = progress
-                break
-            if not await shared.leader.wait(timeout_s):
+            shared.leader = shared.leader or progress
+            if shared.leader is progress or not await shared.leader.wait(timeout_s):
                 break
         try:
             yield progress

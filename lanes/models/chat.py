@@ -7,13 +7,7 @@ import orjson
 
 from lanes.models.chat_stream import ChatStreamParser
 from lanes.models.presets import OPENAI_MODEL
-from lanes.models.protocol import (
-    ApiProtocol,
-    EncodedMessage,
-    RequestOptions,
-    mark_string_field,
-    valid_arguments,
-)
+from lanes.models.protocol import ApiProtocol, BodyOptions, EncodedMessage, mark_string_field, valid_arguments
 from lanes.models.stream_parser import Json
 from oplog import Message, Prompt, Reply, ToolCall, ToolResult, storable
 
@@ -23,7 +17,7 @@ class ChatCompletions(ApiProtocol):
     parser = ChatStreamParser
     valid_call_id = re.compile(r".+")
 
-    def fields(self, options: RequestOptions) -> Json:
+    def fields(self, options: BodyOptions) -> Json:
         # OpenAI's reasoning models reject `max_tokens`, and some other servers ignore `max_completion_tokens`.
         default_field = "max_completion_tokens" if OPENAI_MODEL.search(options.name) else "max_tokens"
         return {

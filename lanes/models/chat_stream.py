@@ -4,15 +4,9 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from lanes.models.errors import incomplete_stream_error
 from lanes.models.interface import Request
-from lanes.models.stream_parser import (
-    Json,
-    Stop,
-    StreamParser,
-    incomplete_stream_error,
-    is_json_object,
-    parse_openai_usage,
-)
+from lanes.models.stream_parser import Json, Stop, StreamParser, is_json_object, parse_openai_usage
 from oplog import Reply
 
 _EARLY_STOPS: dict[str, Stop] = {"length": "length", "model_length": "length", "content_filter": "refusal"}

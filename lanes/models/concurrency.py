@@ -1,4 +1,4 @@
-"""A limit on concurrent requests that is learned from a server's throttling. There is no limit at first."""
+"""The limit on concurrent requests is learned from a server's throttling. There is no limit at first."""
 
 from math import inf
 

@@ -42,6 +42,10 @@ class Throttled(ProviderError):
     """The server is overloaded or rate-limiting, so it should get fewer requests at once."""
 
 
+def incomplete_stream_error() -> ProviderError:
+    return ProviderError("unavailable", "the stream ended before the reply did")
+
+
 def classify(body: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> ProviderError:
     """Classify an error response. `status` is `None` for an error that arrived in the body of a 200 response."""
     error = _parse_error(body)

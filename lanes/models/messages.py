@@ -8,7 +8,7 @@ from operator import attrgetter
 import orjson
 
 from lanes.models.messages_stream import MessagesStreamParser
-from lanes.models.protocol import ApiProtocol, EncodedMessage, RequestOptions, valid_arguments
+from lanes.models.protocol import ApiProtocol, BodyOptions, EncodedMessage, valid_arguments
 from lanes.models.stream_parser import Json
 from oplog import Message, Prompt, Reply, ToolResult, storable
 
@@ -25,7 +25,7 @@ class Messages(ApiProtocol):
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": VERSION} | ({"x-api-key": key} if key else {})
 
-    def fields(self, options: RequestOptions) -> Json:
+    def fields(self, options: BodyOptions) -> Json:
         effort = options.effort
         tools = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}

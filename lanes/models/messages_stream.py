@@ -4,15 +4,9 @@ from collections import defaultdict
 
 import orjson
 
+from lanes.models.errors import incomplete_stream_error
 from lanes.models.interface import Request
-from lanes.models.stream_parser import (
-    Json,
-    ReportedUsage,
-    Stop,
-    StreamParser,
-    incomplete_stream_error,
-    is_json_object,
-)
+from lanes.models.stream_parser import Json, ReportedUsage, Stop, StreamParser, is_json_object
 from oplog import Reply
 
 _EARLY_STOPS: dict[str, Stop] = {
@@ -80,8 +74,7 @@ class MessagesStreamParser(StreamParser):
                 drafts.append((block.pop("id", None), block.pop("name"), arguments))
             elif is_json_object(arguments):
                 block["input"] = orjson.loads(arguments)
-        text, reasoning = (
-            "".join(block[kind] for block in blocks if block["type"] == kind) for kind in ("text", "thinking")
-        )
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        reasoning = "".join(block["thinking"] for block in blocks if block["type"] == "thinking")
         stop = _EARLY_STOPS.get(self._stop_reason, "end")
         return self._build_reply(stop, text, reasoning, self._build_calls(drafts), {"blocks": blocks})

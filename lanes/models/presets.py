@@ -34,6 +34,7 @@ _ANTHROPIC = "https://api.anthropic.com"
 _OPENAI = "https://api.openai.com/v1"
 _OPENROUTER = "https://openrouter.ai/api/v1"
 _OLLAMA = "http://localhost:11434/v1"
+_SKIP_SIGNATURE_CHECK = "skip_thought_signature_validator"
 
 PRESETS = {
     "anthropic": Provider(
@@ -63,8 +64,6 @@ PRESETS = {
         "GEMINI_BASE_URL",
         cache="automatic",
         catalogue_id="google",
-        call_placeholder={
-            "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
-        },
+        call_placeholder={"extra_content": {"google": {"thought_signature": _SKIP_SIGNATURE_CHECK}}},
     ),
 }

@@ -14,7 +14,7 @@ from oplog import Message, ToolCall, ToolSpec
 
 
 @dataclass(frozen=True, slots=True)
-class RequestOptions:
+class BodyOptions:
     """A request carries these options besides its conversation. An option that is `None` is not sent."""
 
     name: str
@@ -44,7 +44,7 @@ class ApiProtocol(ABC):
         return {"authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
-    def fields(self, options: RequestOptions) -> Json: ...
+    def fields(self, options: BodyOptions) -> Json: ...
 
     @abstractmethod
     def encode(self, message: Message) -> bytes:

@@ -64,10 +64,8 @@ def find_endpoint(
         hint = f"Try --model {example}."
         raise UserError(f"The model {model!r} is not of the form PROVIDER/NAME.", hint=hint)
     if prefix not in known:
-        raise UserError(
-            f"There is no provider {prefix!r}.",
-            hint=f"Use one of: {', '.join(known)}. Or describe it under [providers.{prefix}] in config.toml.",
-        )
+        hint = f"Use one of: {', '.join(known)}. Or describe it under [providers.{prefix}] in config.toml."
+        raise UserError(f"There is no provider {prefix!r}.", hint=hint)
     spec = settings.providers.get(prefix)
     provider = _provider_from_config(prefix, spec) if spec else PRESETS[prefix]
     api = _PROTOCOLS[provider.protocol](provider)
@@ -91,16 +89,12 @@ def _provider_from_config(prefix: str, spec: ProviderSpec) -> Provider:
         raise UserError(f"The provider {prefix!r} has no base_url.", hint=hint)
     for name, value in spec.headers.items():
         if not re.fullmatch(r"[\w-]+:([!-~]([ -~]*[!-~])?)?", f"{name}:{value}", re.ASCII):
-            raise UserError(
-                f"The header {name!r} of the provider {prefix!r} cannot be sent.",
-                hint="Use printable ASCII, with no space in the name or around the value.",
-            )
+            hint = "Use printable ASCII, with no space in the name or around the value."
+            raise UserError(f"The header {name!r} of the provider {prefix!r} cannot be sent.", hint=hint)
     if spec.key_env and not re.fullmatch(r"[A-Za-z_]\w*", spec.key_env, re.ASCII):
         # The value is not shown: it is most likely the key itself.
-        raise UserError(
-            f"providers.{prefix}.key_env is not the name of a variable.",
-            hint="Put the key in an environment variable, and its name here.",
-        )
+        hint = "Put the key in an environment variable, and its name here."
+        raise UserError(f"providers.{prefix}.key_env is not the name of a variable.", hint=hint)
     given = {name: value for name, value in spec if value is not None}
     return replace(PRESETS.get(prefix, Provider("chat", "")), **given)
 
@@ -113,10 +107,8 @@ def _endpoint_url(base: str, path: str, setting: str) -> SplitResult:
         usable = False
     if not usable or " " in base or not base.isprintable():
         # The value is not shown: it may hold a password, or be a key in the wrong variable.
-        raise UserError(
-            f"{setting} is not an http:// or https:// URL.",
-            hint="Set it to the server's base URL, such as http://localhost:8080/v1.",
-        )
+        hint = "Set it to the server's base URL, such as http://localhost:8080/v1."
+        raise UserError(f"{setting} is not an http:// or https:// URL.", hint=hint)
     # A user's base URL may already end in part or all of the endpoint's path.
     root = url.path.rstrip("/").removesuffix(path).removesuffix(path.rpartition("/")[0])
     return url._replace(path=root + path)

@@ -1,7 +1,7 @@
 """This `Model` serves every provider. It encodes a request, sends it, and retries when that can help."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -37,11 +37,8 @@ async def open_models(
     policy = policy or RetryPolicy()
     if timeout_s := settings.request.timeout_s:
         policy = replace(policy, stall_s=timeout_s, attempt_s=max(policy.attempt_s, timeout_s))
-    models = _RemoteModels(settings, policy, keys)
-    try:
+    async with aclosing(_RemoteModels(settings, policy, keys)) as models:
         yield models
-    finally:
-        await models.aclose()
 
 
 def body_of(request: Request, settings: Settings) -> bytes:

@@ -5,13 +5,7 @@ from collections.abc import Sequence
 
 import orjson
 
-from lanes.models.protocol import (
-    ApiProtocol,
-    EncodedMessage,
-    RequestOptions,
-    mark_string_field,
-    valid_arguments,
-)
+from lanes.models.protocol import ApiProtocol, BodyOptions, EncodedMessage, mark_string_field, valid_arguments
 from lanes.models.responses_stream import ResponsesStreamParser
 from lanes.models.stream_parser import Json
 from oplog import Message, Prompt, Reply, ToolResult, storable
@@ -25,7 +19,7 @@ class Responses(ApiProtocol):
     parser = ResponsesStreamParser
     valid_call_id = re.compile(r".{1,64}")
 
-    def fields(self, options: RequestOptions) -> Json:
+    def fields(self, options: BodyOptions) -> Json:
         # Tools are not strict, because a strict schema cannot have optional arguments.
         tools = [{"type": "function", **vars(tool), "strict": False} for tool in options.tools]
         return {

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import orjson
 
-from lanes.models.errors import ProviderError, classify
+from lanes.models.errors import ProviderError, classify, incomplete_stream_error
 from lanes.models.interface import Request
 from oplog import Reply, ToolCall
 
@@ -25,10 +25,6 @@ def is_json_object(text: str) -> bool:
         return isinstance(orjson.loads(text), dict)
     except orjson.JSONDecodeError:
         return False
-
-
-def incomplete_stream_error() -> ProviderError:
-    return ProviderError("unavailable", "the stream ended before the reply did")
 
 
 @dataclass(frozen=True, slots=True)

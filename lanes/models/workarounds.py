@@ -11,16 +11,12 @@ _THINKING_TOKENS = {"minimal": 1024, "low": 2048, "medium": 8192}
 _THINKING_TOKENS_HIGH = 16_384
 
 _OUTPUT_CEILING = re.compile(r"max_\w*tokens.*?(?:> |at most |\[1, |less than or equal to )`?([1-9]\d*)")
-_STALE_REASONING = re.compile(
+STALE_REASONING = re.compile(
     r"bound to a different conversation|invalid .?signature|encrypted content .*could not be"
     r"|items are not persisted|provided without its required",
     re.IGNORECASE,
 )
-
-
-def rejects_past_reasoning(message: str) -> bool:
-    """Return whether the error message is about reasoning in the history, rather than about a parameter."""
-    return bool(_STALE_REASONING.search(message))
+"""An error message that matches is about reasoning in the history, rather than about a parameter."""
 
 
 def _without(fields: Json, *names: str) -> Json:
