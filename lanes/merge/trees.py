@@ -152,7 +152,7 @@ class _TreeMerge:
         directories = {each.path.rpartition("/")[0] for each in theirs if not (each.before and each.after)}
         for directory in sorted(filter(since.is_directory, directories - {""})):
             we_moved = not self.ours.is_directory(directory)
-            if not merged.is_directory(directory) or not (we_moved or not their_tree.is_directory(directory)):
+            if not merged.is_directory(directory) or (not we_moved and their_tree.is_directory(directory)):
                 continue
             mover = self.our_renames if we_moved else self.their_renames
             adder = self.their_renames if we_moved else self.our_renames

@@ -8,9 +8,7 @@ from lanes.files import Contents, Tree
 from lanes.merge.names.modules import definer_tokens, location_tokens, module_system
 from lanes.merge.names.references import NameReference, count_uses, provides_name, wildcard_imports
 from lanes.merge.names.word_changes import WordChanges, word_changes
-from lanes.merge.structure.languages import grammar_for
-from lanes.merge.structure.scopes import words
-from lanes.merge.structure.syntax import ParsedFile
+from lanes.merge.structure import ParsedFile, grammar_for, words
 from oplog import Change, Conflict, Entry
 
 _CACHED_FILES_MAX = 64

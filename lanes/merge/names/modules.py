@@ -1,13 +1,13 @@
 """This module decides whether an import refers to a given file. It reads no build settings but `go.mod`."""
 
 import os
-import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from posixpath import basename, dirname, join, normpath
 
 from lanes.files import parents
-from lanes.merge.structure.languages import grammar_for
+from lanes.merge.structure import grammar_for
 
 ReadFile = Callable[[str], bytes | None]
 """This function returns a file's content in the merged tree, or `None` if there is no such file."""
@@ -15,14 +15,10 @@ ReadFile = Callable[[str], bytes | None]
 _INDEX_NAMES = ("__init__", "index", "mod", "lib", "main")
 
 
-def _directory(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
 def _module_path(path: str, *index_names: str) -> str:
     """Return the path without its extension, or its directory for an index file such as `__init__.py`."""
     stem = path.rpartition(".")[0].removesuffix(".d")
-    return _directory(stem) if posixpath.basename(stem) in index_names else stem
+    return dirname(stem) if basename(stem) in index_names else stem
 
 
 def _root_before(path: str, suffix: str) -> str | None:
@@ -33,21 +29,19 @@ def _root_before(path: str, suffix: str) -> str | None:
 def _resolves_python(module: str, user: str, definer: str, read: ReadFile) -> bool:
     target, name = _module_path(definer, "__init__"), module.lstrip(".")
     if dots := len(module) - len(name):
-        return target == posixpath.normpath(posixpath.join(user, *[".."] * dots, *name.split(".")))
+        return target == normpath(join(user, *[".."] * dots, *name.split(".")))
     root = _root_before(target, name.replace(".", "/"))
     # Inside a package, `import json` does not mean the sibling `json.py`.
     if root is None or (root and read(f"{root}/__init__.py") is not None):
         return False
-    return (
-        "." in name or not root or user.startswith(f"{root}/") or posixpath.basename(root) in ("src", "lib")
-    )
+    return "." in name or not root or user.startswith(f"{root}/") or basename(root) in ("src", "lib")
 
 
 def _resolves_javascript(module: str, user: str, definer: str, read: ReadFile) -> bool:
     targets = _module_path(definer), _module_path(definer, "index") or "."
     module = _module_path(module) if grammar_for(module) and not module.endswith(".json") else module
     if module.startswith("."):
-        return posixpath.normpath(posixpath.join(_directory(user), module)) in targets
+        return normpath(join(dirname(user), module)) in targets
     # By convention, `@/` and `~/` stand for the root of the source tree.
     if module.startswith(("@/", "~/")):
         roots = (_root_before(target, module[2:]) for target in targets)
@@ -56,9 +50,9 @@ def _resolves_javascript(module: str, user: str, definer: str, read: ReadFile) -
 
 
 def _resolves_go(module: str, user: str, definer: str, read: ReadFile) -> bool:
-    package = _directory(definer)
+    package = dirname(definer)
     for root in (*parents(definer), ""):
-        go_mod = read(posixpath.join(root, "go.mod")) or b""
+        go_mod = read(join(root, "go.mod")) or b""
         if module_line := re.search(rb'(?m)^module\s+"?([^\s"]+)', go_mod):
             below = package.removeprefix(root).strip("/")
             return module == f"{module_line[1].decode(errors='replace')}/{below}".rstrip("/")
@@ -74,23 +68,23 @@ def _resolves_rust(module: str, user: str, definer: str, read: ReadFile) -> bool
         is_same_crate = not sources or user.startswith(f"{sources}/")
         return is_same_crate and target == "/".join(filter(None, (sources, *rest)))
     # A crate is usually named after its directory.
-    if first == posixpath.basename(crate).replace("-", "_") and target == "/".join((sources, *rest)):
+    if first == basename(crate).replace("-", "_") and target == "/".join((sources, *rest)):
         return True
     steps = ({"self": ".", "super": ".."}.get(step, step) for step in (first, *rest))
-    return (target or ".") == posixpath.normpath(posixpath.join(here, *steps))
+    return (target or ".") == normpath(join(here, *steps))
 
 
 def _resolves_java(module: str, user: str, definer: str, read: ReadFile) -> bool:
     """Accept the file's package, which contains its class, or the class, which contains static members."""
     if "." not in module and module[:1].isupper():
         return _same_java_package(user, definer, module)
-    containers = _directory(definer), _module_path(definer)
+    containers = dirname(definer), _module_path(definer)
     return any(_root_before(container, module.replace(".", "/")) is not None for container in containers)
 
 
 def _same_java_package(user: str, definer: str, name: str) -> bool:
-    packages = {_directory(f"/{path}".replace("/src/test/", "/src/main/")) for path in (user, definer)}
-    return len(packages) == 1 and posixpath.basename(definer) == f"{name}.java"
+    packages = {dirname(f"/{path}".replace("/src/test/", "/src/main/")) for path in (user, definer)}
+    return len(packages) == 1 and basename(definer) == f"{name}.java"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +113,7 @@ _BY_GRAMMAR = {
     "typescript": _JAVASCRIPT,
     "go": ModuleSystem(
         resolves=_resolves_go,
-        sees_without_import=lambda user, definer, name: _directory(user) == _directory(definer),
+        sees_without_import=lambda user, definer, name: dirname(user) == dirname(definer),
         reexports_imports=False,
     ),
     "rust": ModuleSystem(resolves=_resolves_rust, separator="::", has_full_paths=True),
@@ -139,8 +133,8 @@ def module_system(path: str) -> ModuleSystem | None:
 
 def definer_tokens(definer: str) -> set[bytes]:
     """Return tokens, one of which any user of `definer` has among its words or its `location_tokens`."""
-    module = _directory(definer) if definer.endswith(".go") else _module_path(definer, *_INDEX_NAMES)
-    crate = posixpath.basename(module.removesuffix("/src")).replace("-", "_")
+    module = dirname(definer) if definer.endswith(".go") else _module_path(definer, *_INDEX_NAMES)
+    crate = basename(module.removesuffix("/src")).replace("-", "_")
     spellings = [re.split(r"[^\w$]", path)[-1] for path in (module, crate, _module_path(definer))]
     return {os.fsencode(each) for each in (f"/{definer}", f"/{module}", *spellings)}
 

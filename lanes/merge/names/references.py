@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lanes.merge.names.modules import ModuleSystem, ReadFile, module_system
-from lanes.merge.structure.declarations import imports_in
-from lanes.merge.structure.grammar import Import
-from lanes.merge.structure.scopes import name_usage
-from lanes.merge.structure.syntax import ParsedFile
+from lanes.merge.structure import Import, ParsedFile, imports_in, name_usage
 
 
 class NameReference(NamedTuple):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lanes.merge.structure.scopes import words
+from lanes.merge.structure import words
 from oplog import Change
 
 _IMPORT_OR_NAME_LIST = re.compile(

@@ -1,9 +1,12 @@
 """This package merges a file by syntax tree, for sides that changed the same lines but different things."""
 
 from lanes.files import is_binary
+from lanes.merge.structure.declarations import imports_in
 from lanes.merge.structure.file_checks import check_file
+from lanes.merge.structure.grammar import Import
 from lanes.merge.structure.languages import grammar_for
 from lanes.merge.structure.nodes import merge_node
+from lanes.merge.structure.scopes import name_usage, words
 from lanes.merge.structure.syntax import ParsedFile
 from lanes.merge.structure.text_format import TextFormat
 from lanes.merge.structure.three_way import AmbiguousMerge, Contradiction, pick_or_ours

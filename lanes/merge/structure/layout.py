@@ -1,6 +1,6 @@
 """This module writes out a merged list with the white space and commas that its authors used."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lanes.merge.structure.matching import Versions
@@ -24,8 +24,7 @@ def lay_out(arranged: Sequence[Versions], texts: Sequence[bytes], lists: ListVer
         gap = _gap(previous, each) if previous else _first_gap(lists)
         if previous and _ends_in_comment(previous) and b"\n" not in gap:
             raise AmbiguousMerge("the next member would become part of a comment")
-        separator = _separator(each, with_commas, lists)
-        pieces += gap, text, separator, _end_comment(each)
+        pieces += gap, text, _separator(each, with_commas, lists), _end_comment(each)
         previous = each
     tail = pick_or_ours(base.tail if base else None, ours.tail, theirs.tail)
     if previous and _ends_in_comment(previous) and tail.strip() and b"\n" not in tail:
@@ -86,28 +85,19 @@ def _gap(before: Versions, after: Versions) -> bytes:
 
 def _new_gap(before: Versions, after: Versions) -> bytes:
     """Choose a gap for two members that were never adjacent, from the gaps they had beside similar ones."""
-    alike, unlike = list[bytes](), list[bytes]()
-    for neighbour, replacement, gap in _former_neighbours(before, after):
-        (alike if _resemble(neighbour, replacement) else unlike).append(gap)
-    if alike:
+    # Each entry holds a former neighbour, the member that now takes its place, and the old gap.
+    former = [(each.previous, before.member, each.gap) for each in after if each.previous]
+    former += [(each.next, after.member, each.next.gap) for each in before if each.next]
+    if alike := [gap for neighbour, replacement, gap in former if _resemble(neighbour, replacement)]:
         return min(alike, key=len)
     first, second = before.member, after.member
+    gaps = [gap for _, _, gap in former]
     if second.owner.has_commas:
-        return max(unlike, key=len, default=second.gap if b"\n" in second.gap else b" ")
+        return max(gaps, key=len, default=second.gap if b"\n" in second.gap else b" ")
     is_block = b"\n" in first.text + second.text or second.span.kind in second.owner.grammar.functions
     if _resemble(first, second) and not is_block:
         return b"\n" + second.span.indentation
-    return max(unlike, key=len, default=b"\n\n" + second.span.indentation)
-
-
-def _former_neighbours(before: Versions, after: Versions) -> Iterator[tuple[Member, Member, bytes]]:
-    """Yield each former neighbour of the two, the member that now takes its place, and the old gap."""
-    for member in after:
-        if member.previous:
-            yield member.previous, before.member, member.gap
-    for member in before:
-        if member.next:
-            yield member.next, after.member, member.next.gap
+    return max(gaps, key=len, default=b"\n\n" + second.span.indentation)
 
 
 def _resemble(one: Member, other: Member) -> bool:

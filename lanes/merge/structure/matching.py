@@ -1,7 +1,7 @@
 """This module works out which members of the base, ours and theirs are versions of the same thing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from lanes.merge.structure.members import Member, Role
 _SIMILARITY_MIN = 0.5
 _COMPARISONS_MAX = 10_000
 
+Members = list[Member]
 Pairs = dict[Member, Member]
 
 
@@ -39,14 +40,14 @@ class MatchedLists(NamedTuple):
     theirs: list[Versions]
 
 
-def match(base: Sequence[Member], ours: Sequence[Member], theirs: Sequence[Member]) -> MatchedLists:
+def match(base: Members, ours: Members, theirs: Members) -> MatchedLists:
     versions = {member: Versions(base=member) for member in base}
     our_origins, their_origins = _match_to_base(base, ours), _match_to_base(base, theirs)
     for member in ours:
         versions[member] = versions[our_origins[member]] if member in our_origins else Versions()
         versions[member].ours = member
-    our_new = (member for member in ours if member not in our_origins)
-    their_new = (member for member in theirs if member not in their_origins)
+    our_new = [member for member in ours if member not in our_origins]
+    their_new = [member for member in theirs if member not in their_origins]
     their_origins |= _unique_pairs(our_new, their_new, _identity_keys)
     if not base:
         their_origins |= _common_start_and_end(ours, theirs)
@@ -65,7 +66,7 @@ def _identity_keys(member: Member) -> Iterable[Hashable]:
     return [member.names] if is_keyed and member.names else []
 
 
-def _common_start_and_end(ours: Sequence[Member], theirs: Sequence[Member]) -> Pairs:
+def _common_start_and_end(ours: Members, theirs: Members) -> Pairs:
     """Pair what two new files both begin or end with, such as a licence, so that it is kept only once."""
     our_texts, their_texts = ([member.text for member in side] for side in (ours, theirs))
     head = common_length(our_texts, their_texts)
@@ -78,7 +79,7 @@ def _common_start_and_end(ours: Sequence[Member], theirs: Sequence[Member]) -> P
     return {theirs[i]: ours[i] for i in indexes if ours[i].role in (Role.COMMENT, Role.ORDERED)}
 
 
-def _match_to_base(base: Sequence[Member], side: Sequence[Member]) -> Pairs:
+def _match_to_base(base: Members, side: Members) -> Pairs:
     """Map the side's members to the base's, using the strongest evidence first."""
     pairs = _unique_pairs(base, side, lambda member: [member.text])
     taken = set(pairs.values())
@@ -86,15 +87,13 @@ def _match_to_base(base: Sequence[Member], side: Sequence[Member]) -> Pairs:
     pairs |= _unique_pairs(old, new, lambda member: () if member.role is Role.ORDERED else member.names)
     if old and new:
         for pair_up in (_equal_pairs, _similar_pairs):
-            for old_run, new_run in list(_unpaired_runs(base, side, pairs)):
+            for old_run, new_run in _unpaired_runs(base, side, pairs):
                 pairs.update(pair_up(old_run, new_run))
     return pairs
 
 
-def _unique_pairs(
-    old: Iterable[Member], new: Iterable[Member], keys: Callable[[Member], Iterable[Hashable]]
-) -> Pairs:
-    by_key = defaultdict[Hashable, tuple[list[Member], list[Member]]](lambda: ([], []))
+def _unique_pairs(old: Members, new: Members, keys: Callable[[Member], Iterable[Hashable]]) -> Pairs:
+    by_key = defaultdict[Hashable, tuple[Members, Members]](lambda: ([], []))
     for side, members in enumerate((old, new)):
         for member in members:
             for key in keys(member):
@@ -108,36 +107,29 @@ def _unique_pairs(
     return pairs
 
 
-def _unpaired_runs(
-    base: Sequence[Member], side: Sequence[Member], pairs: Pairs
-) -> Iterator[tuple[list[Member], list[Member]]]:
-    """Yield the unpaired members of the base and of the side that come before the same paired member."""
-    taken = set(pairs.values())
-    old = _runs_by_next_anchor(base, lambda member: member if member in taken else None)
-    for anchor, new in _runs_by_next_anchor(side, pairs.get).items():
-        if anchor in old:
-            yield old[anchor], new
+def _unpaired_runs(base: Members, side: Members, pairs: Pairs) -> list[tuple[Members, Members]]:
+    """Return the unpaired members of the base and of the side that come before the same paired member."""
+    old = _runs_by_next_anchor(base, {origin: origin for origin in pairs.values()})
+    return [(old[anchor], new) for anchor, new in _runs_by_next_anchor(side, pairs).items() if anchor in old]
 
 
-def _runs_by_next_anchor(
-    members: Sequence[Member], anchor_of: Callable[[Member], Member | None]
-) -> dict[Member | None, list[Member]]:
-    runs, anchor = defaultdict[Member | None, list[Member]](list), None
+def _runs_by_next_anchor(members: Members, anchors: Pairs) -> dict[Member | None, Members]:
+    runs, anchor = defaultdict[Member | None, Members](list), None
     for member in reversed(members):
-        if found := anchor_of(member):
+        if found := anchors.get(member):
             anchor = found
         else:
             runs[anchor].append(member)
     return {anchor: run[::-1] for anchor, run in runs.items()}
 
 
-def _equal_pairs(old: list[Member], new: list[Member]) -> Iterator[tuple[Member, Member]]:
+def _equal_pairs(old: Members, new: Members) -> Iterator[tuple[Member, Member]]:
     matcher = SequenceMatcher(None, [member.text for member in old], [member.text for member in new])
     for in_old, in_new, size in matcher.get_matching_blocks():
         yield from zip(new[in_new : in_new + size], old[in_old : in_old + size], strict=True)
 
 
-def _similar_pairs(old: list[Member], new: list[Member]) -> Iterator[tuple[Member, Member]]:
+def _similar_pairs(old: Members, new: Members) -> Iterator[tuple[Member, Member]]:
     """Pair the two most similar members, then repeat among those before them and those after them."""
     if not 0 < len(old) * len(new) <= _COMPARISONS_MAX:
         return

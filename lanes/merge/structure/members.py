@@ -9,7 +9,7 @@ from functools import cached_property
 
 from lanes.merge.structure.declarations import declared_names, imports_in, registration_key
 from lanes.merge.structure.grammar import Grammar, ListOrder, node_text, select
-from lanes.merge.structure.syntax import NodeSpan
+from lanes.merge.structure.syntax import NodeSpan, ancestors
 from lanes.merge.structure.three_way import AmbiguousMerge
 
 _SEPARATORS = (",", ";")
@@ -151,10 +151,7 @@ class ListNode:
 
     @cached_property
     def in_function(self) -> bool:
-        node = self.whole.node.parent
-        while node and node.type not in self.grammar.functions:
-            node = node.parent
-        return node is not None
+        return any(node.type in self.grammar.functions for node in ancestors(self.whole.node))
 
     def _member_range(self, children: list[NodeSpan]) -> tuple[int, int]:
         """Return the range of indexes among the children that the members occupy."""

@@ -48,13 +48,10 @@ def _merge_children(base: NodeSpan | None, ours: NodeSpan, theirs: NodeSpan, *, 
 
 def _merge_reshaped(base: NodeSpan, ours: NodeSpan, theirs: NodeSpan) -> bytes:
     """Merge a node that both sides reshaped to hold more, as when `use a::b` becomes `use a::{b, c}`."""
-    if not all(_words(base) <= _words(side) for side in (ours, theirs)):
+    in_base, in_ours, in_theirs = (set(re.findall(rb"\w+", each.text)) for each in (base, ours, theirs))
+    if not in_base <= in_ours & in_theirs:
         raise AmbiguousMerge("both changed one value")
     return merge_node(None, ours, theirs, was_empty=True)
-
-
-def _words(span: NodeSpan) -> set[bytes]:
-    return set(re.findall(rb"\w+", span.text))
 
 
 def _merge_list(lists: ListVersions) -> bytes:
@@ -63,7 +60,7 @@ def _merge_list(lists: ListVersions) -> bytes:
         indents = {each.members[0].span.indentation for each in lists if each and each.members}
         if len(indents) > 1:
             raise AmbiguousMerge("one changed the indentation")
-    matched = match(base.members if base else (), ours.members, theirs.members)
+    matched = match(base.members if base else [], ours.members, theirs.members)
     try:
         arranged = arrange(matched, ours)
         check_list(matched, arranged, ours.order)

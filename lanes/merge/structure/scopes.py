@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lanes.merge.structure.grammar import Grammar, Import, Node, Selectors, kinds, node_text, select
-from lanes.merge.structure.syntax import ParsedFile
+from lanes.merge.structure.syntax import ParsedFile, ancestors
 
 _WORD = re.compile(rb"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*")
 _WORD_BYTE = re.compile(rb"[\w$\x80-\xff]")
@@ -83,15 +83,8 @@ def _occurrences(document: ParsedFile, word: bytes) -> Iterator[Node]:
                 yield node
 
 
-def _ancestors(node: Node) -> Iterator[Node]:
-    parent = node.parent
-    while parent:
-        yield parent
-        parent = parent.parent
-
-
 def _import_around(node: Node, grammar: Grammar) -> tuple[Node | None, list[Import]]:
-    for ancestor in _ancestors(node):
+    for ancestor in ancestors(node):
         if ancestor.type in grammar.functions:
             break
         if (read := grammar.imports.get(ancestor.type)) and (imports := list(read(ancestor))):
@@ -103,7 +96,7 @@ def _is_in_dunder_all(node: Node) -> bool:
     """Return whether the node is a string in Python's `__all__`, the only place where a string is a use."""
     if node.type != "string_content" or not node_text(node).isidentifier():
         return False
-    statement = next((each for each in _ancestors(node) if each.type == "expression_statement"), None)
+    statement = next((each for each in ancestors(node) if each.type == "expression_statement"), None)
     return node_text(statement).startswith("__all__")
 
 
@@ -117,7 +110,7 @@ def _is_selected(node: Node, selectors: Selectors) -> bool:
 
 def _declaration_of(node: Node, grammar: Grammar) -> Node | None:
     """Return the declaration that binds `node`, either as its name or as a part of its pattern."""
-    for parent in _ancestors(node):
+    for parent in ancestors(node):
         if node in select(parent, grammar.binds):
             return parent
         # In `Some(x)` and `Point { x }`, the type is used and only `x` is bound.
@@ -128,8 +121,8 @@ def _declaration_of(node: Node, grammar: Grammar) -> Node | None:
 
 
 def _scopes_around(node: Node, grammar: Grammar) -> Iterator[Node]:
-    for each in _ancestors(node):
-        is_top_level = each.type in grammar.top_level_bodies and len(list(_ancestors(each))) == 2
+    for each in ancestors(node):
+        is_top_level = each.type in grammar.top_level_bodies and len(list(ancestors(each))) == 2
         if (each.type in grammar.functions or each.type in grammar.scopes) and not is_top_level:
             yield each
 

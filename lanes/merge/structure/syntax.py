@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
@@ -35,6 +36,12 @@ class ParsedFile:
 
     def whole(self) -> NodeSpan:
         return NodeSpan(self, self.root, 0, len(self.text))
+
+
+def ancestors(node: Node) -> Iterator[Node]:
+    while parent := node.parent:
+        yield parent
+        node = parent
 
 
 def _as_utf8(text: bytes) -> bytes:
@@ -100,11 +107,8 @@ class NodeSpan:
         flattened = grammar.nested_lists if parent.type in grammar.nested_lists else grammar.flattened
         if not flattened:
             return parent.children
-        return [
-            node
-            for child in parent.children
-            for node in (self._nodes_in(child) if child.type in flattened else (child,))
-        ]
+        groups = (self._nodes_in(child) if child.type in flattened else (child,) for child in parent.children)
+        return [node for group in groups for node in group]
 
 
 def _misplaced_comments(node: Node, text: bytes) -> list[Node]:
