@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import replace
 
 from lanes.git import Repository
 from lanes.workspace.confinement.interception import can_intercept
@@ -121,10 +120,9 @@ def _describe_seatbelt(policy: AccessPolicy) -> BackendInfo:
 
 def _describe_unconfined(sandbox: Sandbox) -> BackendInfo:
     gaps = ("Commands can read, write and reach whatever you can.", _OTHER_PATH)
-    description = BackendInfo("checkout", "none", (_ENVIRONMENT,), gaps, "Drop --no-sandbox.")
-    if sandbox.backend == "overlay":
-        return replace(description, refusal="The overlay back end is a sandbox, and cannot run without one.")
-    return description
+    wants_overlay = sandbox.backend == "overlay"
+    refusal = "The overlay back end is a sandbox, and cannot run without one." if wants_overlay else None
+    return BackendInfo("checkout", "none", (_ENVIRONMENT,), gaps, "Drop --no-sandbox.", refusal)
 
 
 def _cannot_confine(reason: str, advice: str) -> BackendInfo:

@@ -38,16 +38,13 @@ def snapshot_extra_files(
     # Bytecode is left out: it is cheap to rebuild, and pytest's puts the user's paths into tracebacks.
     ignored = {path.rstrip("/") for path in repository.ignored() if not f"/{path}".endswith("/__pycache__/")}
     roots = ignored | extras.unversioned
-    excluded = set(map(str, private))
+    source, excluded = f"{repository.root}/", set(map(str, private))
     for start in sorted(roots):
         ancestors = list(parents(start))
-        if not any(
-            parent in roots or base.get(parent) or f"{repository.root}/{parent}" in excluded
-            for parent in ancestors
-        ):
+        if not any(path in roots or base.get(path) or source + path in excluded for path in ancestors):
             extras.directories.update(ancestors)
             (root / start).parent.mkdir(parents=True, exist_ok=True)
-            _snapshot_path(f"{repository.root}/", start, base, secrets, excluded, extras)
+            _snapshot_path(source, start, base, secrets, excluded, extras)
     return extras
 
 

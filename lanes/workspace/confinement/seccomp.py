@@ -55,10 +55,8 @@ _NUMBERS = {
     "utimes": (235, None),
 }
 _ARCHITECTURES = {
-    machine: Architecture(
-        audit_id, {call: number for call, row in _NUMBERS.items() if (number := row[column])}
-    )
-    for column, (machine, audit_id) in enumerate([("x86_64", 0xC000003E), ("aarch64", 0xC00000B7)])
+    "x86_64": Architecture(0xC000003E, {call: number for call, (number, _) in _NUMBERS.items() if number}),
+    "aarch64": Architecture(0xC00000B7, {call: number for call, (_, number) in _NUMBERS.items() if number}),
 }
 ARCHITECTURE = _ARCHITECTURES.get(platform.machine()) if sys.maxsize > 1 << 32 else None
 
@@ -85,9 +83,8 @@ def fail_with(code: int) -> int:
     return 0x00050000 | code
 
 
-DENY_KEYRINGS = tuple(
-    SeccompRule(call, fail_with(errno.ENOSYS)) for call in ("add_key", "request_key", "keyctl")
-)
+_KEYRING_CALLS = ("add_key", "request_key", "keyctl")
+DENY_KEYRINGS = tuple(SeccompRule(call, fail_with(errno.ENOSYS)) for call in _KEYRING_CALLS)
 
 
 def assemble(rules: Iterable[SeccompRule]) -> bytes:

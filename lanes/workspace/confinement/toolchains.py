@@ -74,8 +74,7 @@ def _interpreter_home(environment: Path) -> Path | None:
     with suppress(OSError):
         settings = os.fsdecode((environment / "pyvenv.cfg").read_bytes())
         # The directory must hold a Python, because a submodule's `pyvenv.cfg` could name any directory.
-        if (home := re.search(r"^home *= *(/.*?)\s*$", settings, re.MULTILINE)) and any(
-            os.access(Path(home[1], name), os.X_OK) for name in ("python3", "python", "pypy3")
-        ):
+        home = re.search(r"^home *= *(/.*?)\s*$", settings, re.MULTILINE)
+        if home and any(os.access(Path(home[1], name), os.X_OK) for name in ("python3", "python", "pypy3")):
             return Path(home[1])
     return None

@@ -23,15 +23,12 @@ _READ_AND_RUN = (
     "IFS= read -rd '' _pi_setting; IFS= read -rd '' _pi_script; exec </dev/null; "
     'eval "$_pi_setting"; unset _pi_setting; eval "$_pi_script"'
 )
-_INHERITED = frozenset(
-    (
-        *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "TZ", "USER", "LOGNAME", "CI"),
-        *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH"),
-        *("PYTHONPATH", "NODE_PATH", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"),
-        "CONDA_DEFAULT_ENV",
-        *toolchains.ROOT_VARIABLES,
-    )
-)
+_INHERITED = {
+    *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "TZ", "USER", "LOGNAME", "CI"),
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH"),
+    *("PYTHONPATH", "NODE_PATH", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN", "CONDA_DEFAULT_ENV"),
+    *toolchains.ROOT_VARIABLES,
+}
 _NON_INTERACTIVE = {"TERM": "dumb", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 # `uv run` would otherwise try to install into an environment that is already complete.
 _OFFLINE = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "npm_config_update_notifier": "false"}
@@ -58,7 +55,7 @@ def environment(shared: SharedBase, paths: LanePaths) -> dict[str, str]:
     """Return the variables that are known to be harmless, and those that the user asked for."""
     sandbox, root = shared.sandbox, shared.repository.root
 
-    def inherited(names: frozenset[str]) -> dict[str, str]:
+    def inherited(names: set[str]) -> dict[str, str]:
         present = sorted(name for name in names & os.environ.keys() if re.fullmatch(r"(?a)[^\W\d]\w*", name))
         values = {name: replace_root(os.fsencode(os.environ[name]), root, paths.root) for name in present}
         return {name: os.fsdecode(value) for name, value in values.items()}
@@ -70,7 +67,7 @@ def environment(shared: SharedBase, paths: LanePaths) -> dict[str, str]:
         **(_OFFLINE if offline else {}),
         "HOME": str(paths.home),
         "TMPDIR": str(paths.tmp),
-        **inherited(frozenset(sandbox.env)),
+        **inherited(set(sandbox.env)),
     }
     if paths.root != root:
         # An environment outside the repository cannot be rewritten, so PYTHONPATH puts the lane's code first.

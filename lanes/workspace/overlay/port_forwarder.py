@@ -61,19 +61,13 @@ async def _accept(
 async def _connect(inside: trio.SocketStream, host: AllowedHost, limit: trio.Semaphore) -> None:
     # If the host is down, the command sees its connection close.
     with suppress(OSError, UnicodeError):
-        async with (
-            inside,
-            await trio.open_tcp_stream(host.name, host.port) as outside,
-            trio.open_nursery() as both,
-        ):
-            both.start_soon(_copy_stream, inside, outside, both.cancel_scope)
-            both.start_soon(_copy_stream, outside, inside, both.cancel_scope)
+        async with inside, await trio.open_tcp_stream(*host) as outside, trio.open_nursery() as both:
+            both.start_soon(_relay, inside, outside, both.cancel_scope)
+            both.start_soon(_relay, outside, inside, both.cancel_scope)
     limit.release()
 
 
-async def _copy_stream(
-    source: trio.SocketStream, sink: trio.SocketStream, connection: trio.CancelScope
-) -> None:
+async def _relay(source: trio.SocketStream, sink: trio.SocketStream, connection: trio.CancelScope) -> None:
     try:
         async for chunk in source:
             await sink.send_all(chunk)

@@ -24,10 +24,7 @@ class OutputPipe:
         self._tail_bytes = 0
         self._total_bytes = 0
 
-    def __enter__(self) -> "OutputPipe":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         os.close(self._reader)
         os.close(self.writer)
 

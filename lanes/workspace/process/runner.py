@@ -8,7 +8,7 @@ import subprocess
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -103,7 +103,7 @@ async def run_command(
     launcher: Launcher, argv: list[str], stdin: IO[bytes], command: Command
 ) -> CommandResult:
     status, started = None, trio.current_time()
-    with OutputPipe(command.on_output) as output:
+    with closing(OutputPipe(command.on_output)) as output:
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(output.read_forever)
