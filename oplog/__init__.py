@@ -14,5 +14,5 @@ from oplog.providers import CacheKind, ModelSpec, Price, ProtocolName, ProviderS
 from oplog.reader import Reader
 from oplog.settings import MergeRule, Regenerate, Sandbox, Settings
 from oplog.store import Store
-from oplog.values import OsText, Text, Value, storable
+from oplog.values import OsText, Text, Value, map_strings, storable
 from oplog.words import clipped, counted, exit_status, listed, nearest, one_line

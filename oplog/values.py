@@ -1,6 +1,8 @@
 """What every logged value has in common."""
 
-from typing import Annotated
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from typing import Annotated, Any
 from urllib.parse import quote, unquote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, ValidationInfo
@@ -9,6 +11,26 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, Val
 class Value(BaseModel):
     # Validators are built on first use, so that a command pays only for the ones that it needs.
     model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+def map_strings(value: Any, change: Callable[[str], str], *, keys: bool = False) -> Any:
+    """Copy `value` with `change` applied to each string, at any depth. With `keys`, that includes dictionary keys."""
+
+    def visit(part: Any) -> Any:
+        match part:
+            case str():
+                return change(part)
+            case list() | tuple():
+                return type(part)(map(visit, part))
+            case dict():
+                return {visit(key) if keys else key: visit(item) for key, item in part.items()}
+            case Value():
+                return part.model_copy(update={name: visit(item) for name, item in part})
+            case _ if is_dataclass(part) and not isinstance(part, type):
+                return replace(part, **{each.name: visit(getattr(part, each.name)) for each in fields(part)})
+        return part
+
+    return visit(value)
 
 
 def storable(text: str) -> str:

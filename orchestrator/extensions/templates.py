@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from oplog import map_strings
+
 PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
 
 QUOTED_HEREDOC = (
@@ -29,15 +31,7 @@ def placeholders_in(value: Any) -> Iterator[str]:
 
 def filled(value: Any, values: Mapping[str, str]) -> Any:
     """Fill a YAML value's placeholders in one pass, so that text which looks like a placeholder stays as it is."""
-    match value:
-        case str():
-            return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), value)
-        case list():
-            return [filled(item, values) for item in value]
-        case dict():
-            return {key: filled(item, values) for key, item in value.items()}
-        case _:
-            return value
+    return map_strings(value, lambda text: PLACEHOLDER.sub(lambda each: values.get(each[1], each[0]), text))
 
 
 def quotes_a_placeholder(template: str) -> bool:
