@@ -1,4 +1,4 @@
-"""One lane in full: what it was told, what it said and what it did."""
+"""`pi lanes inspect` shows one lane in full: what it was told, what it said and what it did."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,67 +10,59 @@ from orchestrator.session import Lane, SessionRecord
 from orchestrator.views.listings import op_line
 from orchestrator.views.result import LaneResult
 from orchestrator.views.text import Style, Styled
-from orchestrator.views.transcript import describe_op
+from orchestrator.views.transcript import calls_in_full, describe_op
 
 DIFF_LINES_MAX = 400
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @dataclass(frozen=True)
-class Lens:
-    """Which ops to show, and how much of each."""
+class OpFilter:
+    """The filter decides which ops are shown, and how much of each."""
 
     search: str | None = None
     tools: bool = False
 
-    def admits(self, record: SessionRecord, op: Op) -> bool:
+    def matches(self, record: SessionRecord, op: Op) -> bool:
         if self.tools and not (isinstance(op, ops.Ran) or (isinstance(op, ops.Replied) and op.reply.calls)):
             return False
-        return (
-            self.search is None
-            or bool(self._found(record, op))
-            or self.search.lower() in describe_op(op).headline.lower()
-        )
+        if self.search is None or self.search.lower() in describe_op(op).headline.lower():
+            return True
+        return bool(_matching_lines(record, op, self.search))
 
     def show(self, record: SessionRecord, op: Op) -> Iterator[str]:
-        if not self.admits(record, op):
+        if not self.matches(record, op):
             return
         yield Styled(op_line(op, record.state.lanes[op.lane].name if self.search else ""), "bold")
         if self.search:
-            yield from (f"    {line[:300]}" for line in self._found(record, op))
-        elif self.tools:
-            calls = op.reply.calls if isinstance(op, ops.Replied) else ()
-            yield from (f"    → {call.name} {call.arguments}" for call in calls)
-        else:
-            yield from filter(None, [indent(describe_op(op).body.rstrip(), "    ")])
+            yield from (f"    {line[:300]}" for line in _matching_lines(record, op, self.search))
+        elif self.tools and isinstance(op, ops.Replied):
+            yield from (f"    {line}" for line in calls_in_full(op.reply))
+        elif not self.tools:
+            if body := describe_op(op).body.rstrip():
+                yield indent(body, "    ")
             yield from coloured(_diff_lines(record, op), "    ")
             yield ""
 
     def show_lane(self, record: SessionRecord, lane: Lane, *, inherited: bool) -> Iterator[str]:
-        yield from heading(record, lane) if self.search is None else ()
-        yield from _inherited(lane.fork.history) if inherited else ()
+        if self.search is None:
+            yield from heading(record, lane)
+        if inherited:
+            yield from _inherited(lane.fork.history)
         for op in lane.log:
             yield from self.show(record, op)
 
     def as_data(self, record: SessionRecord, lane: Lane, *, inherited: bool) -> dict[str, object]:
-        shown = [
-            {**op.model_dump(mode="json"), "diff": diff_of(record, op)}
-            for op in lane.log
-            if self.admits(record, op)
-        ]
-        more = {"inherited": lane.fork.history.messages()} if inherited else {}
-        return {
-            **vars(LaneResult.of(record, lane)),
-            "task": lane.spec.task,
-            "forked_at": lane.fork.op,
-            **more,
-            "ops": shown,
-        }
+        data = {**vars(LaneResult.of(record, lane)), "task": lane.spec.task, "forked_at": lane.fork.op}
+        if inherited:
+            data["inherited"] = lane.fork.history.messages()
+        shown = (op for op in lane.log if self.matches(record, op))
+        return data | {"ops": [{**op.model_dump(mode="json"), "diff": diff_of(record, op)} for op in shown]}
 
-    def _found(self, record: SessionRecord, op: Op) -> list[str]:
-        assert self.search is not None
-        lines = (*describe_op(op).body.split("\n"), *_diff_lines(record, op))
-        return [line for line in lines if self.search.lower() in line.lower()]
+
+def _matching_lines(record: SessionRecord, op: Op, search: str) -> list[str]:
+    lines = (*describe_op(op).body.split("\n"), *_diff_lines(record, op))
+    return [line for line in lines if search.lower() in line.lower()]
 
 
 def heading(record: SessionRecord, lane: Lane) -> Iterator[str]:
@@ -78,26 +70,22 @@ def heading(record: SessionRecord, lane: Lane) -> Iterator[str]:
     yield Styled(f"{lane.name} ({lane.id}): {status}. {lane.trouble}".rstrip(), "bold")
     if lane.parent:
         yield f"Forked from {lane.parent.name} at op {lane.fork.op}, with {lane.spec.context} context."
-    for label, value in (
-        ("Attached", listed([each.path for each in lane.spec.attached], 200)),
-        ("Locks", listed(lane.spec.files)),
-        ("After", listed(lane.spec.after)),
-        ("Check", lane.spec.check),
-    ):
-        yield from [f"{label}: {value}"] if value else []
+    facts = {
+        "Attached": listed([each.path for each in lane.spec.attached], 200),
+        "Locks": listed(lane.spec.files),
+        "After": listed(lane.spec.after),
+        "Check": lane.spec.check,
+    }
+    yield from (f"{label}: {value}" for label, value in facts.items() if value)
     yield f"Command: {lane.spec.run}\n" if lane.spec.run else f"Task: {lane.spec.task}\n"
 
 
 def _inherited(history: History) -> Iterator[str]:
     for message in history.messages():
         role = "user" if isinstance(message, Prompt) else "model" if isinstance(message, Reply) else "tool"
-        calls = (
-            (f"\n→ {call.name} {call.arguments}" for call in message.calls)
-            if isinstance(message, Reply)
-            else ()
-        )
+        calls = calls_in_full(message) if isinstance(message, Reply) else []
         yield Styled(f"inherited  {role}", "dim")
-        yield indent((message.text + "".join(calls)).strip(), "    ") + "\n"
+        yield indent("\n".join([message.text, *calls]).strip(), "    ") + "\n"
 
 
 def coloured(diff_lines: Iterable[str], margin: str = "") -> Iterator[str]:
@@ -105,13 +93,13 @@ def coloured(diff_lines: Iterable[str], margin: str = "") -> Iterator[str]:
 
 
 def diff_of(record: SessionRecord, op: Op) -> str:
-    """What a tool or a command did to the files."""
+    """Return what a tool or a command did to the files, as a patch."""
     own = op.changes if isinstance(op, ops.Performed | ops.Ran) else ()
     return patch(own, record.contents, binary=False).decode(errors="replace")
 
 
 def as_of(record: SessionRecord, prefix: str, *, including: bool) -> tuple[SessionRecord, Op]:
-    """The session as it stood just before or just after one of its ops."""
+    """Return the session as it stood just before or just after one of its ops, and that op."""
     store = record.project.store
     _, wanted = store.find_op(prefix)
     earlier = SessionRecord(record.project, record.state.id)

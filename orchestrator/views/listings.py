@@ -1,6 +1,7 @@
-"""Sessions, lanes and ops, laid out for a person."""
+"""These functions lay out sessions, lanes and ops as lines for a person to read."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from oplog import Op, listed, one_line
@@ -19,16 +20,25 @@ _STATUS_STYLES: dict[str, Style] = {
 }
 
 
+def in_tree_order(lanes: Iterable[Lane], root: Lane | None = None) -> Iterator[Lane]:
+    """Yield those of `lanes` that descend from `root`, each followed by its own descendants."""
+    children = defaultdict[Lane | None, list[Lane]](list)
+    for lane in lanes:
+        children[lane.parent].append(lane)
+
+    def below(parent: Lane | None) -> Iterator[Lane]:
+        for lane in children[parent]:
+            yield lane
+            yield from below(lane)
+
+    return below(root)
+
+
 def lane_tree(record: SessionRecord) -> Iterator[Lane]:
-    """The latest job's lanes, each followed by its own."""
-
-    def below(parent: Lane) -> Iterator[Lane]:
-        for lane in parent.children.values():
-            if lane.id in record.state.job.lanes:
-                yield lane
-                yield from below(lane)
-
-    return below(record.state.parent)
+    """Yield the latest job's lanes, each followed by its descendants."""
+    state = record.state
+    children = (child for lane in state.lanes.values() for child in lane.children.values())
+    return in_tree_order((lane for lane in children if lane.id in state.job.lanes), state.parent)
 
 
 def lanes(record: SessionRecord, *, busiest_first: bool = False) -> list[str]:
@@ -62,26 +72,17 @@ def lanes(record: SessionRecord, *, busiest_first: bool = False) -> list[str]:
 def sessions(records: Sequence[SessionRecord]) -> list[str]:
     rows = [("SESSION", "STARTED", "STATUS", "LAST OP", "LANES", "GOAL")]
     for record in records:
-        job = record.state.job
-        started = f"{_local(job.started.at):%Y-%m-%d %H:%M}"
-        rows.append(
-            (
-                record.state.id,
-                started,
-                "damaged" if record.damage else record.status,
-                record.state.last_op,
-                str(len(job.lanes)),
-                one_line(job.started.goal, 70),
-            )
-        )
+        state, job = record.state, record.state.job
+        started, goal = f"{_local(job.started.at):%Y-%m-%d %H:%M}", one_line(job.started.goal, 70)
+        status = "damaged" if record.damage else record.status
+        rows.append((state.id, started, status, state.last_op, str(len(job.lanes)), goal))
     return table(rows)
 
 
 def op_line(op: Op, lane: str = "") -> str:
     time = _local(op.at).time().isoformat("milliseconds")
-    return "  ".join(
-        filter(None, [op.id, time, lane, f"{op.kind:9}", one_line(describe_op(op).headline, 200)])
-    ).rstrip()
+    cells = op.id, time, lane, f"{op.kind:9}", one_line(describe_op(op).headline, 200)
+    return "  ".join(filter(None, cells)).rstrip()
 
 
 def _local(at: str) -> datetime:

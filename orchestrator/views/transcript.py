@@ -1,11 +1,14 @@
-"""What each op says, in words."""
+"""These functions put ops and tool calls into words, and keep secrets out of a call's arguments."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from textwrap import indent
+from typing import Any
 
 import orjson
 
-from oplog import Change, Op, ToolCall, counted, exit_status, listed, one_line, ops
+from lanes.files import PLACEHOLDER, SecretFiles
+from oplog import Change, Op, Reply, ToolCall, counted, exit_status, listed, map_strings, one_line, ops
 from orchestrator.session import Lane
 
 
@@ -17,18 +20,34 @@ class OpText:
 
 def for_model(lane: Lane) -> str:
     """Write a transcript without incidental ops or times, so that equal runs show their parents equal text."""
-    told = ((op, describe_op(op)) for op in lane.log if not op.incidental)
-    return "\n".join(f"[{op.kind}] {each.headline}\n{indent(each.body, '  ')}".rstrip() for op, each in told)
+    rows = ((op, describe_op(op)) for op in lane.log if not op.incidental)
+    return "\n".join(f"[{op.kind}] {text.headline}\n{indent(text.body, '  ')}".rstrip() for op, text in rows)
 
 
 def call_in_brief(call: ToolCall) -> str:
     try:
-        arguments = orjson.loads(call.arguments)
+        match orjson.loads(call.arguments):
+            case {"path": subject} | {"command": subject} | {"lane": subject}:
+                return one_line(f"{call.name} {subject}", 80)
+        return one_line(call.name, 80)
     except orjson.JSONDecodeError:
         return call.name
-    values = arguments.values() if isinstance(arguments, dict) else ()
-    subject = next((arguments[key] for key in ("path", "command", "lane") if values and key in arguments), "")
-    return one_line(f"{call.name} {subject}", 80)
+
+
+def calls_in_full(reply: Reply) -> list[str]:
+    return [f"→ {call.name} {call.arguments}" for call in reply.calls]
+
+
+def names_secret_file(arguments: Any, secret_files: SecretFiles) -> bool:
+    path = arguments.get("path") if isinstance(arguments, dict) else None
+    return isinstance(path, str) and secret_files.hides(path)
+
+
+def redact_arguments(arguments: Any, redact: Callable[[str], str], secret_files: SecretFiles) -> Any:
+    """Redact a call's parsed arguments string by string, since JSON's escapes would disguise a secret."""
+    if names_secret_file(arguments, secret_files):
+        arguments = dict.fromkeys(arguments, PLACEHOLDER) | {"path": arguments["path"]}
+    return map_strings(arguments, redact, keys=True)
 
 
 def activity(lane: Lane) -> str:
@@ -47,26 +66,20 @@ def describe_op(op: Op) -> OpText:
         case ops.Prompted():
             return OpText(op.cause, op.text)
         case ops.Replied(reply=reply):
-            calls = (f"→ {call.name} {call.arguments}" for call in reply.calls)
-            parts = [reply.reasoning and f"(thinking) {reply.reasoning}", reply.text, *calls]
+            parts = [reply.reasoning and f"(thinking) {reply.reasoning}", reply.text, *calls_in_full(reply)]
+            body = "\n".join(filter(None, parts))
             headline = listed([call_in_brief(call) for call in reply.calls], 4) or one_line(reply.text, 80)
-            return OpText(
-                headline if reply.stop == "end" else f"stopped by {reply.stop}",
-                "\n".join(filter(None, parts)),
-            )
+            return OpText(headline if reply.stop == "end" else f"stopped by {reply.stop}", body)
         case ops.Performed():
-            return OpText(
-                f"{op.tool}{' (error)' if op.result.error else ''}{_changed(op.changes)}", op.result.text
-            )
+            tool = f"{op.tool} (error)" if op.result.error else op.tool
+            return OpText(tool + _changed(op.changes), op.result.text)
         case ops.Ran():
             return OpText(exit_status(op.status) + _changed(op.changes), op.output)
         case ops.Planned():
             return OpText(f"{op.cause}: {listed([spec.name for spec in op.plan.lanes])}")
         case ops.Forked() if op.moved:
-            return OpText(
-                f"onto the merged work, to resolve {listed([each.path for each in op.conflicts], 5)}",
-                op.prompt or "",
-            )
+            paths = listed([each.path for each in op.conflicts], 5)
+            return OpText(f"onto the merged work, to resolve {paths}", op.prompt or "")
         case ops.Forked():
             return OpText(f"after lane {op.onto}" if op.onto else "from the parent's tree", op.prompt or "")
         case ops.Ended():
@@ -79,22 +92,18 @@ def describe_op(op: Op) -> OpText:
             return OpText(f"by {op.rung}, {counted(len(op.changes), 'file')}{_changed(op.changes)}", rungs)
         case ops.Checked():
             verdict = "passed" if op.status == 0 else exit_status(op.status)
-            return OpText(
-                f"{one_line(op.command, 80)}{' on the base' if op.baseline else ''}: {verdict}", op.output
-            )
+            where = " on the base" if op.baseline else ""
+            return OpText(f"{one_line(op.command, 80)}{where}: {verdict}", op.output)
         case ops.Applying():
-            return OpText(
-                f"{'undo, ' if op.undo else ''}{counted(len(op.writes), 'file')}{_changed(op.writes)}"
-            )
+            files = counted(len(op.writes), "file") + _changed(op.writes)
+            return OpText(f"undo, {files}" if op.undo else files)
         case ops.Finished():
             return OpText(op.problem or "")
         case ops.Faulted():
             return OpText(op.fault if op.wait_s is None else f"{op.fault}; again in {op.wait_s:g} s")
         case ops.Compacted():
-            return OpText(
-                {"history": "its history", "fork": "for its lanes", "inherited": "what it inherited"}[op.of],
-                op.summary,
-            )
+            subjects = {"history": "its history", "fork": "for its lanes", "inherited": "what it inherited"}
+            return OpText(subjects[op.of], op.summary)
         case ops.Branched():
             return OpText(f"from line {op.through} of session {op.origin}", op.say or "")
         case ops.Steered():

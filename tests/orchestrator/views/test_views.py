@@ -127,7 +127,7 @@ def on_a_terminal(repo, *arguments, **environment):
         try:
             while piece := screen.read(65536):
                 shown += piece
-        except OSError:  # How Linux ends a terminal's output.
+        except OSError:  # On Linux, reading a closed terminal raises an error.
             pass
     assert process.wait() == 0
     return shown
