@@ -1,4 +1,4 @@
-"""The application, and what its keys do."""
+"""The Textual application binds the keys that work on every screen."""
 
 import asyncio
 from signal import Signals
@@ -10,10 +10,10 @@ from textual.screen import Screen
 from textual.widgets import OptionList
 
 from orchestrator.tui.board import LaneScreen
-from orchestrator.tui.engine import Engine
-from orchestrator.tui.history import History
-from orchestrator.tui.prompt import Prompt
-from orchestrator.tui.sitting import Sitting
+from orchestrator.tui.controller import Controller
+from orchestrator.tui.engine_thread import EngineThread
+from orchestrator.tui.history_view import HistoryView
+from orchestrator.tui.prompt import PromptInput
 
 
 class PiApp(App[None]):
@@ -25,46 +25,48 @@ class PiApp(App[None]):
         Binding("ctrl+r", "undo", priority=True),
         Binding("ctrl+l", "clear", priority=True),
         Binding("ctrl+o", "lanes", priority=True),
-        Binding("ctrl+t", "in_full", priority=True),
+        Binding("ctrl+t", "toggle_in_full", priority=True),
         Binding("pageup", "page(-1)", priority=True),
         Binding("pagedown", "page(1)", priority=True),
-        Binding("escape", "to_prompt"),
+        Binding("escape", "focus_prompt"),
     ]
 
-    def __init__(self, engine: Engine, leave_on: tuple[Signals, ...] = ()) -> None:
+    def __init__(self, engine: EngineThread, exit_signals: tuple[Signals, ...] = ()) -> None:
         super().__init__()
         self.theme = "ansi-dark"
         self._engine = engine
-        self._leave_on = leave_on
-        self._warned_of_leaving = False
+        self._exit_signals = exit_signals
+        self._next_ctrl_c_quits = False
 
     def get_default_screen(self) -> Screen[None]:
-        self.sitting = Sitting(self._engine)
-        self.view = self.sitting.view
+        self.controller = Controller(self._engine)
+        self.view = self.controller.view
         return self.view
 
     async def on_mount(self) -> None:
-        for number in self._leave_on:
+        for number in self._exit_signals:
             asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
-        await self.sitting.open()
+        await self.controller.open()
 
-    async def on_prompt_submitted(self, event: Prompt.Submitted) -> None:
-        await self.sitting.submit(event.text)
+    async def on_prompt_input_submitted(self, event: PromptInput.Submitted) -> None:
+        await self.controller.submit(event.text)
 
     def on_text_area_changed(self) -> None:
-        self._warned_of_leaving = False
+        self._next_ctrl_c_quits = False
 
     def on_text_selected(self) -> None:
         if text := self.screen.get_selected_text():
             self.copy_to_clipboard(text)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        for lane in self.sitting.status.lanes:
+        for lane in self.controller.status.lanes:
             if lane.id == event.option_id:
-                self.push_screen(LaneScreen(lane, self.sitting.narrators[lane.id], self.sitting.painter))
+                self.push_screen(
+                    LaneScreen(lane, self.controller.histories[lane.id], self.controller.renderer)
+                )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """A key that has no use here is left to the widget that has the focus."""
+        """Return false for a key that has no use at the moment, so that the focused widget gets it."""
         match action:
             case "leave":
                 return not self.view.prompt.text
@@ -78,47 +80,47 @@ class PiApp(App[None]):
     def action_interrupt(self) -> None:
         if self.screen is not self.view:
             self.screen.dismiss()
-        elif self.sitting.busy:
-            self.sitting.interrupt()
+        elif self.controller.busy:
+            self.controller.interrupt()
         elif self.view.prompt.text:
             self.view.prompt.clear()
-        elif self._warned_of_leaving:
+        elif self._next_ctrl_c_quits:
             self.exit()
         else:
-            self._warned_of_leaving = True
+            self._next_ctrl_c_quits = True
             self.view.hint("Ctrl-C again quits.")
 
     def action_leave(self) -> None:
         self.exit()
 
     def action_undo(self) -> None:
-        if self.sitting.busy:
-            # Waiting its turn, it would undo some later change than the one that the user is looking at.
+        if self.controller.busy:
+            # A queued undo would take back a later change than the one that the user is looking at.
             self.view.hint("A turn is running. Interrupt it with Ctrl-C, then undo.")
         else:
             self.view.history.follow()
-            self.sitting.enqueue("/undo")
+            self.controller.enqueue("/undo")
 
     def action_clear(self) -> None:
         self.view.history.replace([])
 
     def action_lanes(self) -> None:
         if self.view.board.has_focus:
-            self.action_to_prompt()
+            self.action_focus_prompt()
         elif self.view.board.display:
             self.view.set_focus(self.view.board)
         else:
             self.view.hint("There are no lanes. /fanout GOAL starts some.")
 
-    def action_to_prompt(self) -> None:
+    def action_focus_prompt(self) -> None:
         self.view.set_focus(self.view.prompt)
 
-    def action_in_full(self) -> None:
-        self.sitting.painter.in_full ^= True
+    def action_toggle_in_full(self) -> None:
+        self.controller.renderer.in_full = not self.controller.renderer.in_full
         for screen in self.screen_stack:
-            for history in screen.query(History):
-                history.repaint()
+            for history in screen.query(HistoryView):
+                history.redraw()
 
     def action_page(self, direction: int) -> None:
-        history = self.screen.query_one(History)
+        history = self.screen.query_one(HistoryView)
         history.scroll_relative(y=direction * max(1, history.size.height - 2), animate=False, immediate=True)

@@ -1,4 +1,4 @@
-"""What Tab makes of the word before the cursor."""
+"""Tab completes the word before the cursor, as a command or as a path."""
 
 import os
 import re
@@ -13,25 +13,24 @@ _WORD = re.compile(r"""(?:\\ |[^\s"'`(@=])*\Z""")
 class Completion:
     addition: str = ""
     choices: tuple[str, ...] = ()
-    """Where more than one fits."""
+    """If more than one name matches, these are the names."""
 
 
 def complete(before_cursor: str, directory: Path, commands: Collection[str]) -> Completion:
     word = next(_WORD.finditer(before_cursor[-4096:]))[0]
-    fitting = (
-        [f"{name} " for name in commands if name.startswith(word)] if word == before_cursor != "" else []
-    )
-    if not fitting:
+    is_first_word = word != "" and word == before_cursor
+    matches = [f"{name} " for name in commands if is_first_word and name.startswith(word)]
+    if not matches:
         folder, word = word[: word.rfind("/") + 1], word[word.rfind("/") + 1 :]
         names = _names_in(directory / os.path.expanduser(folder.replace("\\ ", " ")))
-        fitting = [name for name in names if name.startswith(word) and (word or not name.startswith("."))]
-    choices = tuple(name.rstrip() for name in fitting) if len(fitting) > 1 else ()
-    shared = os.path.commonprefix(fitting)  # noqa: RUF071 - by characters is what is wanted
+        matches = [name for name in names if name.startswith(word) and (word or not name.startswith("."))]
+    choices = tuple(name.rstrip() for name in matches) if len(matches) > 1 else ()
+    shared = os.path.commonprefix(matches)  # noqa: RUF071 - The prefix is meant to be by characters, not by path parts.
     return Completion(shared[len(word) :], choices)
 
 
 def _names_in(folder: Path) -> list[str]:
-    """Each as it would be typed, with the character that comes after it."""
+    """List a folder's names as the user would type them, each followed by a slash or a space."""
     try:
         with os.scandir(folder) as found:
             return sorted(

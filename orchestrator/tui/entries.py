@@ -1,4 +1,4 @@
-"""What a history is made of. Entries are values, and are drawn only when someone scrolls near them."""
+"""A history is a list of entries. They are values, and are rendered only when the user scrolls near them."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,8 @@ from orchestrator.views import Style
 
 
 @dataclass(frozen=True)
-class Said:
-    """By the user or, in a lane's transcript, to the lane."""
+class UserMessage:
+    """The user typed this text or, in a lane's transcript, the lane was given it as its task."""
 
     text: str
 
@@ -19,8 +19,8 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Step:
-    """Something that was done, with what it printed and what it changed."""
+class Action:
+    """An action is a tool call, check, merge or the like, with its output and its file changes."""
 
     headline: str
     style: Style = "green"
@@ -36,11 +36,11 @@ class Note:
 
 @dataclass(frozen=True)
 class Question:
-    """Never abridged: the user has to see all that they agree to."""
+    """A question is never abridged, because the user has to see all that they agree to."""
 
     prompt: str
     subject: str = ""
     changes: tuple[Change, ...] = ()
 
 
-Entry = Said | Answer | Step | Note | Question
+HistoryEntry = UserMessage | Answer | Action | Note | Question

@@ -1,4 +1,4 @@
-"""A model's Markdown, in the terminal's own colours and with nothing to click."""
+"""A model's Markdown is shown in the terminal's own colours, and with nothing to click."""
 
 from typing import ClassVar
 
@@ -46,8 +46,8 @@ class Markdown(markdown.Markdown):
         self.parsed = _PARSER.parse(text)
 
 
-def split_settled(text: str) -> tuple[str, str]:
-    """The blocks that no further text can change, and the rest."""
+def split_complete_blocks(text: str) -> tuple[str, str]:
+    """Split streamed Markdown into the blocks that no further text can change, and the rest."""
     # Half a line can mislead: `2` starts a paragraph, and `2.` goes on with the list above it.
     whole_lines = text[: text.rfind("\n") + 1]
     starts = [token.map[0] for token in _PARSER.parse(whole_lines) if token.level == 0 and token.map]

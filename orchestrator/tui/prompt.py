@@ -1,6 +1,5 @@
-"""Where the user types."""
+"""The user types here. The input completes words, and recalls earlier messages."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -10,11 +9,12 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import TextArea
 
+from orchestrator.tui.commands import COMMANDS
 from orchestrator.tui.completion import complete
 from orchestrator.views import safe
 
 
-class Prompt(TextArea):
+class PromptInput(TextArea):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "submit"),
         Binding("shift+enter,alt+enter,ctrl+j", "new_line"),
@@ -26,14 +26,13 @@ class Prompt(TextArea):
         text: str
 
     @dataclass
-    class Ambiguous(Message):
+    class SeveralMatches(Message):
         choices: tuple[str, ...]
 
-    def __init__(self, directory: Path, commands: Collection[str]) -> None:
+    def __init__(self, directory: Path) -> None:
         super().__init__(compact=True, highlight_cursor_line=False)
         self.cursor_blink = False
         self._directory = directory
-        self._commands = commands
         self._sent: list[str] = []
         self._steps_back = 0
         self._unsent = ""
@@ -43,8 +42,8 @@ class Prompt(TextArea):
         self.move_cursor(self.document.end)
 
     async def _on_key(self, event: events.Key) -> None:
-        # Textual runs a binding once its key has bubbled up, by when later characters may be in.
-        # Over a slow link, keys come in bursts, and a backspace would delete the wrong one.
+        # The binding is run here, since Textual runs it only after the key has bubbled up, when later characters
+        # may be in. Over a slow link keys come in bursts, and a backspace would then delete the wrong character.
         bound = None if event.is_printable else self.screen.active_bindings.get(event.key)
         if bound and bound.node is self:
             event.stop()
@@ -60,13 +59,11 @@ class Prompt(TextArea):
         self.insert("\n")
 
     def action_complete(self) -> None:
-        completion = complete(
-            self.get_text_range((0, 0), self.cursor_location), self._directory, self._commands
-        )
+        completion = complete(self.get_text_range((0, 0), self.cursor_location), self._directory, COMMANDS)
         if completion.addition:
             self.insert(completion.addition)
         if completion.choices:
-            self.post_message(self.Ambiguous(completion.choices))
+            self.post_message(self.SeveralMatches(completion.choices))
 
     def action_cursor_up(self, select: bool = False) -> None:
         if not select and self.navigator.is_first_wrapped_line(self.cursor_location):

@@ -1,7 +1,6 @@
-"""Where a conversation stands at one moment, and the line that says so."""
+"""A status is the state of a conversation at one moment, as the bottom line and the board show it."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass, field
 
 from rich.table import Table
@@ -11,8 +10,8 @@ from oplog import Usage
 from oplog.messages import total
 from orchestrator.api import Lane
 from orchestrator.api.conversation import Conversation
-from orchestrator.tui.painter import plain
-from orchestrator.views import LaneResult, call_in_brief
+from orchestrator.tui.renderer import plain
+from orchestrator.views import LaneResult, call_in_brief, price
 from orchestrator.views.listings import lane_tree
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -23,12 +22,12 @@ class Status:
     model: str | None = None
     mode: str = ""
     parent: str = ""
-    """The ID of the lane that the user talks to."""
+    """This is the ID of the lane that the user talks to."""
     usage: Usage = field(default_factory=Usage)
     context_tokens: int = 0
     activity: str = ""
-    """What the parent is doing, while a turn runs."""
-    unheard: tuple[str, ...] = ()
+    """While a turn runs, this says what the parent is doing."""
+    steering: tuple[str, ...] = ()
     lanes: tuple[LaneResult, ...] = ()
 
     @classmethod
@@ -38,32 +37,26 @@ class Status:
         if record is None:
             return cls(settings.model, mode)
         state, parent = record.state, record.state.parent
-        at_work = not (state.job.finished or state.job.paused)
+        is_running = not (state.job.finished or state.job.paused)
         return cls(
             settings.model,
             mode,
             parent.id,
             total([usage for lane in state.lanes.values() for usage in lane.usages]),
             parent.dialogue.reported_tokens,
-            _activity(parent) if at_work else "",
+            _activity(parent) if is_running else "",
             parent.dialogue.inbox,
             tuple(LaneResult.of(record, lane) for lane in lane_tree(record)),
         )
 
-    def tally(self) -> str:
-        counts = Counter(lane.status for lane in self.lanes)
-        return ", ".join(f"{count:,} {status}" for status, count in counts.items())
-
     def line(self, state: Text, width: int) -> Table:
-        """On a narrow terminal, the least important facts give way."""
+        """Lay out the bottom line. A narrow terminal drops the least important facts, which come last."""
         facts = [self.model or "no model", self.mode]
-        if spent := self.usage.input + self.usage.output:
-            facts[1:1] = [
-                f"↑{tokens(self.usage.input)} ↓{tokens(self.usage.output)}",
-                price(self.usage) or "price unknown",
-            ]
-        if spent and self.context_tokens:
-            facts.append(f"context {tokens(self.context_tokens)}")
+        if self.usage.input or self.usage.output:
+            counts = f"↑{tokens(self.usage.input)} ↓{tokens(self.usage.output)}"
+            facts[1:1] = counts, price(self.usage) or "price unknown"
+            if self.context_tokens:
+                facts.append(f"context {tokens(self.context_tokens)}")
         while len(facts) > 1 and len(" · ".join(facts)) > width - 22:
             facts.pop()
         line = Table.grid(expand=True, padding=(0, 0, 0, 1))
@@ -79,10 +72,6 @@ def spinning(activity: str) -> Text:
 
 def tokens(count: int) -> str:
     return f"{count / 1e6:.2f}M" if count >= 1e6 else f"{count / 1e3:.1f}k" if count >= 1e3 else str(count)
-
-
-def price(usage: Usage) -> str:
-    return "" if usage.usd is None else f"${usage.usd:,.{2 if usage.usd >= 0.1 else 4}f}"
 
 
 def _activity(parent: Lane) -> str:

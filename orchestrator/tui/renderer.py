@@ -1,4 +1,4 @@
-"""Entries as lines of styled text."""
+"""The renderer turns a history's entries into lines of styled text."""
 
 import io
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from textual.strip import Strip
 
 from lanes.files import Contents, patch
 from oplog import Change, PiError, clipped, counted
-from orchestrator.tui.entries import Answer, Entry, Note, Question, Said, Step
+from orchestrator.tui.entries import Action, Answer, HistoryEntry, Note, Question, UserMessage
 from orchestrator.tui.markdown import THEME, Markdown
 from orchestrator.views import safe
 from orchestrator.views import text as views
@@ -29,35 +29,33 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim cyan", "\\": "dim"}
 
 
 def plain(text: str, style: views.Style = "plain") -> Text:
-    """The way for any text to reach a widget, which would read a `str` as markup."""
-    # Parsed here: Textual would take the name of a colour for the web's, not the terminal's.
+    """Wrap text for a widget. All text must pass through here, because a widget reads a `str` as markup."""
+    # The style is parsed here, since Textual would take a colour's name for the web colour, not the terminal's.
     return Text(safe(text), Style() if style == "plain" else Style.parse(style))
 
 
-class Painter:
+class EntryRenderer:
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
         self.in_full = False
         self._console = Console(file=io.StringIO(), theme=THEME, markup=False, emoji=False, highlight=False)
 
-    def paint(self, entry: Entry, width: int) -> list[Strip]:
-        """With a blank line above it."""
+    def render(self, entry: HistoryEntry, width: int) -> list[Strip]:
+        """Return the entry's lines, after a blank one."""
         return [Strip([]), *self._lines(entry, max(width, WIDTH_MIN))]
 
-    def _lines(self, entry: Entry, width: int) -> Iterator[Strip]:
+    def _lines(self, entry: HistoryEntry, width: int) -> Iterator[Strip]:
         match entry:
-            case Said():
+            case UserMessage():
                 yield from self._prose(plain(entry.text, "bold"), width, "❯ ", "bold blue")
             case Answer():
                 lines = self._prose(Markdown(safe(entry.markdown)), width)
                 yield from dropwhile(lambda line: line.text.isspace(), lines)
             case Note():
                 yield from self._prose(plain(entry.text, entry.style), width)
-            case Step():
+            case Action():
                 yield from self._prose(plain(entry.headline), width, "● ", entry.style)
-                output = entry.output.strip("\n").split("\n") if entry.output.strip() else []
-                for line in output if self.in_full else _abridged(output):
-                    yield from _verbatim(line, width, "dim")
+                yield from self._output(entry.output, width)
                 yield from self._diffs(entry.changes, width, in_full=self.in_full)
             case Question():
                 if entry.subject:
@@ -68,13 +66,21 @@ class Painter:
     def _prose(
         self, text: RenderableType, width: int, mark: str = "  ", style: str = "none"
     ) -> Iterator[Strip]:
-        """Wrapped between words, with `mark` in the margin of its first line."""
+        """Wrap text between words, and put `mark` in the margin of its first line."""
         margin = Segment(mark, Style.parse(style))
         options = self._console.options.update_width(width - len(mark))
         for line in self._console.render_lines(text, options, pad=False):
-            # Markdown decodes entities, so text that was safe going in may not be coming out.
+            # Markdown decodes entities, which may be control characters, so the text is escaped again.
             yield Strip([margin, *(Segment(safe(each.text), each.style) for each in line)])
             margin = Segment(" " * len(mark), Style())
+
+    def _output(self, output: str, width: int) -> Iterator[Strip]:
+        """Abridged output keeps its last lines, since that is where a command says how it went."""
+        lines = output.strip("\n").split("\n") if output.strip() else []
+        kept = lines if self.in_full else _clipped(lines[-OUTPUT_LINES_MAX:])
+        yield from _omitted(len(lines) - len(kept), "earlier line", width)
+        for line in kept:
+            yield from _verbatim(line, width, "dim")
 
     def _diffs(self, changes: tuple[Change, ...], width: int, *, in_full: bool) -> Iterator[Strip]:
         shown = changes if in_full else changes[:FILES_MAX]
@@ -88,19 +94,15 @@ class Painter:
             verb = "" if change.verb == "modified" else f" {change.verb}"
             counts = (f" +{added:,}", "green"), (f" -{removed:,}", "red")
             yield from self._prose(Text.assemble(name, (verb, "yellow"), *counts), width, _INDENT)
-            kept = (
-                lines if in_full else [clipped(each, LINE_CHARACTERS_MAX) for each in lines[:DIFF_LINES_MAX]]
-            )
+            kept = lines if in_full else _clipped(lines[:DIFF_LINES_MAX])
             for line in kept:
                 sign = line[0] if line.startswith(("+", "-", " ")) else ""
                 yield from _verbatim(line[len(sign) :], width, _DIFF_STYLES.get(line[:1], "none"), sign)
-            if len(lines) > len(kept):
-                yield from _verbatim(_more(len(lines) - len(kept), "more line"), width, "dim")
-        if len(changes) > len(shown):
-            yield from _verbatim(_more(len(changes) - len(shown), "more file"), width, "dim")
+            yield from _omitted(len(lines) - len(kept), "more line", width)
+        yield from _omitted(len(changes) - len(shown), "more file", width)
 
     def _patch_lines(self, change: Change) -> list[str]:
-        """Its hunks, and of its header only a change of mode."""
+        """Return the patch's hunks, after any header lines that report a new mode or a binary file."""
         text = patch([change], self.contents, binary=False).decode(errors="replace")
         header, start, hunks = text.replace("\r\n", "\n").partition("\n@@ ")
         notable = ("old mode", "new mode", "(binary)")
@@ -109,19 +111,17 @@ class Painter:
 
 
 def _verbatim(line: str, width: int, style: str, sign: str = "") -> Iterator[Strip]:
-    """The `sign` has a column to itself, so that the rest of a long line cannot pass for another."""
+    """Wrap a line as it is. The diff's `sign` has its own column, so that a wrapped part cannot pass for a new line."""
     margin = _INDENT + sign
     for piece in chop_cells(safe(line).expandtabs(4), width - len(margin)) or [""]:
         yield Strip([Segment(margin + piece, Style.parse(style))])
         margin = " " * len(margin)
 
 
-def _abridged(lines: list[str]) -> list[str]:
-    """Their end, where a command says how it went."""
-    kept = [clipped(line, LINE_CHARACTERS_MAX) for line in lines[-OUTPUT_LINES_MAX:]]
-    hidden = len(lines) - len(kept)
-    return [_more(hidden, "earlier line"), *kept] if hidden else kept
+def _clipped(lines: list[str]) -> list[str]:
+    return [clipped(line, LINE_CHARACTERS_MAX) for line in lines]
 
 
-def _more(count: int, noun: str) -> str:
-    return f"… {counted(count, noun)} (Ctrl-T)"
+def _omitted(count: int, noun: str, width: int) -> Iterator[Strip]:
+    if count:
+        yield from _verbatim(f"… {counted(count, noun)} (Ctrl-T)", width, "dim")

@@ -1,15 +1,15 @@
-"""Listens on the engine's thread, and keeps what it hears as values for the screen to fetch."""
+"""The event buffer observes the engine on its thread, and keeps the events as values for the screen to fetch."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import trio
 
 from oplog import Change, Op
 from orchestrator.api import Observer, SessionRecord
 from orchestrator.api.conversation import Conversation
-from orchestrator.tui.entries import Note, Question
+from orchestrator.tui.entries import Question
 from orchestrator.tui.status import Status
 
 CHECK_BYTES_MAX = 4096
@@ -18,56 +18,46 @@ CHECK_BYTES_MAX = 4096
 @dataclass(frozen=True)
 class Update:
     status: Status
-    events: Sequence[Op | Note]
+    events: Sequence[Op | str]
+    """An event is an op, or the text of a notice."""
     streamed: dict[str, str]
-    """By lane: what its reply has grown by, after those events."""
+    """This maps a lane's ID to the text that its reply has gained after those events."""
     question: Question | None
     check_output: str
 
 
-@dataclass
-class _Asking:
-    question: Question
-    answered: trio.Event = field(default_factory=trio.Event)
-    agreed: bool = False
-
-
-class Relay(Observer):
+class EventBuffer(Observer):
     def __init__(self) -> None:
-        self._events: list[Op | Note] = []
-        self._ops_heard = Counter[str]()
+        self._events: list[Op | str] = []
+        self._ops_seen = Counter[str]()
         self._streamed: dict[str, str] = {}
         self._check_output = b""
-        self._asking: _Asking | None = None
-        self._one_question = trio.Lock()
+        self._question: Question | None = None
+        self._answered, self._agreed = trio.Event(), False
+        self._question_lock = trio.Lock()
         self._accepts_changes = False
 
     def take(self, conversation: Conversation) -> Update:
-        """All that has happened since the last time."""
+        """Return all that has happened since the last call."""
         events, streamed, self._events, self._streamed = self._events, self._streamed, [], {}
-        return Update(
-            Status.of(conversation, accepts_changes=self._accepts_changes),
-            events,
-            streamed,
-            self._asking.question if self._asking and not self._asking.answered.is_set() else None,
-            self._check_output.decode(errors="replace"),
-        )
+        status = Status.of(conversation, accepts_changes=self._accepts_changes)
+        return Update(status, events, streamed, self._question, self._check_output.decode(errors="replace"))
 
-    def answer(self, question: Question, *, agreed: bool, from_now_on: bool) -> None:
-        """It counts only for the very question that the user saw."""
-        if self._asking and self._asking.question is question and not self._asking.answered.is_set():
-            self._accepts_changes |= from_now_on
-            self._asking.agreed = agreed
-            self._asking.answered.set()
+    def answer(self, question: Question, *, agreed: bool, to_all: bool) -> None:
+        """An answer counts only if the question that the user saw is still the open one."""
+        if question is self._question:
+            self._accepts_changes |= to_all
+            self._question, self._agreed = None, agreed
+            self._answered.set()
 
     def on_open(self, record: SessionRecord) -> None:
-        """The session may have begun, or gone on, in another process."""
-        missed = [op for lane in record.state.lanes.values() for op in lane.log[self._ops_heard[lane.id] :]]
-        self._ops_heard.update(op.lane for op in missed)
+        """Buffer the ops that were missed, since another process may have begun or continued the session."""
+        missed = [op for lane in record.state.lanes.values() for op in lane.log[self._ops_seen[lane.id] :]]
+        self._ops_seen.update(op.lane for op in missed)
         self._events += sorted(missed, key=lambda op: (op.at, op.seq))
 
     def on_op(self, record: SessionRecord, op: Op) -> None:
-        self._ops_heard[op.lane] += 1
+        self._ops_seen[op.lane] += 1
         self._events.append(op)
         if op.kind != "steered":
             self._streamed.pop(op.lane, None)
@@ -81,7 +71,7 @@ class Relay(Observer):
         self._check_output = (self._check_output + output)[-CHECK_BYTES_MAX:]
 
     def on_notice(self, text: str) -> None:
-        self._events.append(Note(text, "yellow"))
+        self._events.append(text)
 
     async def confirm_plan(self, description: str) -> bool:
         return await self._ask(Question("Run this plan? [y/n]", description))
@@ -94,10 +84,10 @@ class Relay(Observer):
         return self._accepts_changes or await self._ask(question)
 
     async def _ask(self, question: Question) -> bool:
-        async with self._one_question:
-            self._asking = asking = _Asking(question)
+        async with self._question_lock:
+            self._question, self._answered = question, trio.Event()
             try:
-                await asking.answered.wait()
+                await self._answered.wait()
             finally:
-                self._asking = None
-        return asking.agreed
+                self._question = None
+            return self._agreed
