@@ -1,4 +1,4 @@
-"""A scripted model behind a real Chat Completions endpoint on loopback."""
+"""This server puts a scripted model behind a real Chat Completions endpoint on loopback."""
 
 import re
 import threading
@@ -10,8 +10,8 @@ from typing import Any
 
 import orjson
 
-Call = Mapping[str, Any]
-"""`{"tool": NAME, **arguments}`."""
+ScriptedCall = Mapping[str, Any]
+"""A scripted tool call has the form `{"tool": NAME, **arguments}`."""
 
 
 @dataclass(frozen=True)
@@ -20,26 +20,27 @@ class Fault:
     message: str = "A scripted fault."
 
 
-Turn = str | Sequence[Call] | Fault
+Turn = str | Sequence[ScriptedCall] | Fault
 
 _ASSIGNMENT = re.compile(r"^You are now lane (\S+?)(?:, not the planner|\. )", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Asked:
-    """A request, and where in the conversation it stands."""
+class ScriptRequest:
+    """A script is given the request's body, and the lane and turn that the request belongs to."""
 
     lane: str
     turn: int
-    """How many replies the lane has had."""
+    """The lane has had this many replies before."""
     body: dict[str, Any]
 
     @classmethod
-    def of(cls, body: dict[str, Any]) -> "Asked":
+    def of(cls, body: dict[str, Any]) -> "ScriptRequest":
         lane, turn = "parent", 0
         for message in body["messages"]:
-            turn += message["role"] == "assistant"
-            if message["role"] == "user" and (assigned := _ASSIGNMENT.search(message["content"])):
+            if message["role"] == "assistant":
+                turn += 1
+            elif message["role"] == "user" and (assigned := _ASSIGNMENT.search(message["content"])):
                 lane, turn = assigned[1], 0
         return cls(lane, turn, body)
 
@@ -49,8 +50,8 @@ class Asked:
 
 
 @contextmanager
-def serving(script: Callable[[Asked], Turn]) -> Iterator[str]:
-    """Yields the base URL. The script is asked once for each request, on a thread of its own."""
+def serving(script: Callable[[ScriptRequest], Turn]) -> Iterator[str]:
+    """Serve `script`, and yield the base URL. The script is called once for each request, on that request's thread."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -61,17 +62,13 @@ def serving(script: Callable[[Asked], Turn]) -> Iterator[str]:
                 super().handle()
 
         def do_POST(self) -> None:
-            request = self.rfile.read(int(self.headers["Content-Length"]))
-            asked = Asked.of(orjson.loads(request))
-            turn = script(asked)
+            data = self.rfile.read(int(self.headers["Content-Length"]))
+            turn = script(request := ScriptRequest.of(orjson.loads(data)))
             if isinstance(turn, Fault):
-                status, kind, body = (
-                    turn.status,
-                    "application/json",
-                    orjson.dumps({"error": {"message": turn.message}}),
-                )
+                status, kind = turn.status, "application/json"
+                body = orjson.dumps({"error": {"message": turn.message}})
             else:
-                status, kind, body = 200, "text/event-stream", _stream(asked, turn, len(request))
+                status, kind, body = 200, "text/event-stream", _stream(request, turn, len(data))
             self.send_response(status)
             self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))
@@ -92,29 +89,21 @@ def serving(script: Callable[[Asked], Turn]) -> Iterator[str]:
             server.shutdown()
 
 
-def _stream(asked: Asked, turn: str | Sequence[Call], request_bytes: int) -> bytes:
+def _stream(request: ScriptRequest, turn: str | Sequence[ScriptedCall], request_bytes: int) -> bytes:
     if isinstance(turn, str):
         deltas: list[dict[str, Any]] = [{"content": word} for word in re.findall(r"\s*\S+", turn)]
     else:
-        deltas = [
-            {"tool_calls": [_call(f"call_{asked.lane}_{asked.turn}_{index}", index, call)]}
-            for index, call in enumerate(turn)
-        ]
+        deltas = [{"tool_calls": [_call(request, index, call)]} for index, call in enumerate(turn)]
     chunks: list[dict[str, Any]] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
     finish = "stop" if isinstance(turn, str) else "tool_calls"
     usage = {"prompt_tokens": request_bytes // 4, "completion_tokens": len(orjson.dumps(deltas)) // 4}
-    chunks += (
-        {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
-        {"choices": [], "usage": usage},
-    )
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
+    chunks.append({"choices": [], "usage": usage})
     return b"".join(b"data: %b\n\n" % data for data in (*map(orjson.dumps, chunks), b"[DONE]"))
 
 
-def _call(call_id: str, index: int, call: Call) -> dict[str, Any]:
+def _call(request: ScriptRequest, index: int, call: ScriptedCall) -> dict[str, Any]:
     arguments = orjson.dumps({key: value for key, value in call.items() if key != "tool"}).decode()
-    return {
-        "index": index,
-        "id": call_id,
-        "type": "function",
-        "function": {"name": call["tool"], "arguments": arguments},
-    }
+    call_id = f"call_{request.lane}_{request.turn}_{index}"
+    function = {"name": call["tool"], "arguments": arguments}
+    return {"index": index, "id": call_id, "type": "function", "function": function}

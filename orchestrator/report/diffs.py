@@ -1,4 +1,4 @@
-"""Changes as hunks for a person to read, without their secrets and within a report's means."""
+"""Changes become hunks for a person to read, without their secrets and within a report's size limits."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,7 +8,7 @@ from pygit2 import Patch
 from lanes.files import Contents, is_binary
 from oplog import Change, CorruptLog, Entry
 from orchestrator.report.model import FileDiff
-from orchestrator.report.screen import Screen
+from orchestrator.report.sanitizer import Sanitizer
 from orchestrator.views import safe
 
 FILE_BYTES_MAX = 4 << 20
@@ -20,19 +20,19 @@ _NEW_MODES = {"file": "Now a plain file.", "exec": "Now executable.", "link": "N
 
 
 class Diffs:
-    """The room for hunks goes to whoever asks first."""
+    """All diffs share one size limit, so the ones that are asked for last may be cut."""
 
-    def __init__(self, contents: Contents, screen: Screen) -> None:
+    def __init__(self, contents: Contents, sanitizer: Sanitizer) -> None:
         self._contents = contents
-        self._screen = screen
-        self._room = ALL_CHARACTERS_MAX
+        self._sanitizer = sanitizer
+        self._characters_left = ALL_CHARACTERS_MAX
 
     def of(self, changes: Iterable[Change]) -> list[FileDiff]:
         return [self._of(change) for change in changes]
 
     def _of(self, change: Change) -> FileDiff:
-        diff = FileDiff(self._screen.text(change.path), change.verb)
-        if self._screen.withholds(change.path):
+        diff = FileDiff(self._sanitizer.clean(change.path), change.verb)
+        if self._sanitizer.secret_files.hides(change.path):
             return replace(diff, note="A file of this name holds secrets, so its text is withheld.")
         try:
             old, new = self._read(change.before), self._read(change.after)
@@ -47,25 +47,23 @@ class Diffs:
         _, added, removed = patch.line_stats
         _, mark, rest = patch.data.decode(errors="surrogateescape").partition("\n@@")
         hunks = safe(mark[1:] + rest)
-        shown = self._what_fits(hunks)
-        notes = [
-            _mode_note(change),
-            "Its line endings changed." * bool(old and new and (b"\r\n" in old) != (b"\r\n" in new)),
-            "Only withheld text changed." * (old != new and not hunks),
-            f"{'The rest' if shown else 'This diff'} is left out for size. {_IN_FULL}" * (shown != hunks),
-        ]
+        shown = hunks[: hunks.rfind("\n", 0, min(FILE_CHARACTERS_MAX, self._characters_left)) + 1]
+        self._characters_left -= len(shown)
+        notes = [_mode_note(change)]
+        if old and new and (b"\r\n" in old) != (b"\r\n" in new):
+            notes.append("Its line endings changed.")
+        if old != new and not hunks:
+            notes.append("Only withheld text changed.")
+        if shown != hunks:
+            notes.append(f"{'The rest' if shown else 'This diff'} is left out for size. {_IN_FULL}")
         return replace(diff, added=added, removed=removed, hunks=shown, note=" ".join(filter(None, notes)))
 
     def _read(self, entry: Entry | None) -> bytes:
         return self._contents.read(entry.oid) if entry else b""
 
     def _redacted(self, content: bytes) -> bytes:
-        return self._screen.redact(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-
-    def _what_fits(self, hunks: str) -> str:
-        shown = hunks[: hunks.rfind("\n", 0, min(FILE_CHARACTERS_MAX, self._room)) + 1]
-        self._room -= len(shown)
-        return shown
+        text = content.decode(errors="surrogateescape")
+        return self._sanitizer.redact(text).encode(errors="surrogateescape")
 
 
 def _mode_note(change: Change) -> str:

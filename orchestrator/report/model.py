@@ -1,4 +1,4 @@
-"""What a report holds. The page's script reads this, and `pi report --json` prints it."""
+"""These classes are a report's data. The page's script reads it, and `pi report --json` prints it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,18 +17,18 @@ class FileDiff:
     removed: int = 0
     hunks: str = ""
     note: str = ""
-    """What the hunks do not show."""
+    """The note says what the hunks do not show."""
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class StepCall:
     tool: str
     arguments: list[tuple[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
-    """An op, in words."""
+class TranscriptStep:
+    """A step is one op, put into words."""
 
     id: str
     at: str
@@ -38,21 +38,21 @@ class Step:
     seconds: float
     reasoning: str
     body: str
-    calls: list[Call]
+    calls: list[StepCall]
     diffs: list[FileDiff]
 
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
     task: str
-    steps: list[Step]
+    steps: list[TranscriptStep]
     diffs: list[FileDiff]
-    """Its work as a whole."""
+    """These diffs show the lane's work as a whole."""
 
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """In seconds from the session's start, not counting the time for which nothing ran it."""
+    """Times are in seconds from the session's start, leaving out the time when no process ran the session."""
 
     activity: Activity
     start: float
@@ -63,11 +63,11 @@ class Span:
 class Timeline:
     seconds: float
     breaks: list[float]
-    """Where the session stood still, and was taken up again."""
+    """At each of these times the session stopped, and was later resumed."""
     spans: dict[str, list[Span]]
-    """By lane ID."""
+    """The keys are lane IDs."""
     critical_path: list[str]
-    """The lanes whose work the end had to wait for, in turn."""
+    """The session's end had to wait for the work of these lanes, in this order."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,21 +90,22 @@ class LaneRow:
 class Node:
     lane: str
     status: str
-    """As this round left it."""
+    """This is the lane's status when this round ended."""
     task: str
     after: list[str]
     after_locks: list[str]
-    """The lanes that it follows only because their claims overlap."""
+    """The lane follows these lanes only because their locks overlap with its own."""
 
 
 @dataclass(frozen=True, slots=True)
 class RoundGraph:
     op: str
     host: str
+    """This is the ID of the parent that opened the round."""
     cause: str
     brief: str
     nodes: list[Node]
-    """In the order of their merges, so each comes after all that it follows."""
+    """The nodes are in merge order, so each comes after all its predecessors."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +114,7 @@ class Merge:
     at: str
     lane: str
     rung: str | None
-    """`None` where the lane was handed its conflicts, to try again."""
+    """This is `None` if the lane was given its conflicts to resolve."""
     files: int
     rungs: list[tuple[str, str]]
     conflicts: tuple[Conflict, ...]
@@ -121,7 +122,7 @@ class Merge:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """Its output is in the transcript of its lane."""
+    """A check's output is in the transcript of its lane."""
 
     op: str
     at: str
@@ -134,7 +135,7 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class Overview:
-    """The outcome is that of the session's latest job. Lanes, rounds and cost are of all its jobs."""
+    """The outcome is that of the session's latest job. Lanes, rounds and cost cover all its jobs."""
 
     session: str
     op: str
@@ -145,15 +146,15 @@ class Overview:
     check_passed: bool | None
     answer: str
     detail: str
-    """Why the job stopped short, if it did."""
+    """If the job stopped short, this says why."""
     summary: str
     next_step: str
     tally: dict[str, int]
-    """How many lanes have each status."""
+    """The tally counts the lanes that have each status."""
     usage: Usage
     cost: str
     lanes: list[LaneRow]
-    """The parent first, and each lane followed by its own."""
+    """The parent comes first, and each lane is followed by its descendants."""
     rounds: list[RoundGraph]
     timeline: Timeline
     merges: list[Merge]
@@ -168,4 +169,4 @@ class Report:
     overview: Overview
     diffs: list[FileDiff]
     transcripts: dict[str, Transcript]
-    """By lane ID."""
+    """The keys are lane IDs."""

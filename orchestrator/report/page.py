@@ -1,4 +1,4 @@
-"""A report as a file: the template, its style and script, and the data, packed."""
+"""A report's file holds the filled template, its style and script, and the compressed data."""
 
 import os
 import stat
@@ -14,12 +14,13 @@ from jinja2 import Environment, StrictUndefined
 
 from oplog import UserError, Value, counted, one_line
 from orchestrator.report.model import Report
+from orchestrator.views import price
 
 SIGNATURE = b'<!doctype html>\n<meta name="generator" content="pi report">\n'
-"""How every report begins, and so how one is told from a file of the user's."""
+"""Every report begins with this, which tells it apart from the user's own files."""
 
 _SCRIPTS = ("dom", "data", "diffs", "plan", "timeline", "lanes", "tables", "findings", "app")
-"""They become one module, in this order: a `file:` page cannot import."""
+"""The scripts are joined into one module in this order, because a `file:` page cannot import."""
 
 
 def as_json(value: object) -> bytes:
@@ -28,18 +29,16 @@ def as_json(value: object) -> bytes:
 
 def render(report: Report) -> bytes:
     style, script = _asset("page.css"), "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters.update(
+        packed=_packed, digest=_digest, counted=counted, one_line=one_line, number="{:,}".format, price=price
     )
-    environment.filters.update(
-        packed=_packed, digest=_digest, counted=counted, one_line=one_line, number="{:,}".format
-    )
-    page = environment.from_string(_asset("page.html")).render(report=report, style=style, script=script)
+    page = jinja.from_string(_asset("page.html")).render(report=report, style=style, script=script)
     return SIGNATURE + page.encode()
 
 
 def save(page: bytes, path: Path) -> None:
-    """Whole or not at all, for its owner's eyes only, and over nothing but an earlier report."""
+    """Write the page atomically, readable only by its owner. Replace no file but an earlier report."""
     try:
         if os.path.lexists(path) and not _is_report(path):
             raise UserError(f"{path} exists, and is not a report.", hint="Choose another name with -o.")
@@ -51,9 +50,8 @@ def save(page: bytes, path: Path) -> None:
         finally:
             Path(draft).unlink(missing_ok=True)
     except OSError as error:
-        raise UserError(
-            f"Cannot write {path}: {error.strerror}.", hint="Choose another place with -o."
-        ) from error
+        hint = "Choose another place with -o."
+        raise UserError(f"Cannot write {path}: {error.strerror}.", hint=hint) from error
 
 
 def _is_report(path: Path) -> bool:
@@ -68,10 +66,10 @@ def _asset(name: str) -> str:
 
 
 def _packed(value: object) -> str:
-    """Small, and in an alphabet in which no text can close a tag."""
+    """Compress a value, and encode it as base64 so that no text in it can close a tag."""
     return b64encode(zlib.compress(as_json(value))).decode()
 
 
 def _digest(source: str) -> str:
-    """By which the Content-Security-Policy lets this source run, and no other."""
+    """Return the hash by which the Content-Security-Policy allows this source and no other."""
     return f"sha256-{b64encode(sha256(source.encode()).digest()).decode()}"

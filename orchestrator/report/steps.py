@@ -1,87 +1,70 @@
-"""A lane's ops as the steps of a transcript."""
+"""Each of a lane's ops becomes one step of its transcript in the report."""
 
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 
-from lanes.files import PLACEHOLDER
 from oplog import Change, Op, ToolCall, ops
-from orchestrator.report.model import Call, FileDiff, Step
-from orchestrator.report.screen import Screen
+from orchestrator.report.diffs import Diffs
+from orchestrator.report.model import StepCall, TranscriptStep
+from orchestrator.report.sanitizer import Sanitizer
 from orchestrator.views import describe_op
+from orchestrator.views.transcript import redact_arguments
 
 
 def changes_to_show(op: Op) -> tuple[Change, ...]:
-    """Of an apply there are none: they are the job's result, which is shown apart."""
+    """An apply has no changes to show, since they are the job's result, which the report shows separately."""
     return op.changes if isinstance(op, ops.Performed | ops.Ran | ops.Forked | ops.Merged) else ()
 
 
-def step(op: Op, screen: Screen, diffs: list[FileDiff]) -> Step:
-    op = _ready_to_cut(op, screen)
-    told, reply = describe_op(op), op.reply if isinstance(op, ops.Replied) else None
-    return Step(
+def transcript_step(op: Op, sanitizer: Sanitizer, diffs: Diffs | None) -> TranscriptStep:
+    op = _redact_headline_fields(op, sanitizer)
+    text, reply = describe_op(op), op.reply if isinstance(op, ops.Replied) else None
+    return TranscriptStep(
         id=op.id,
         at=op.at,
         kind=op.kind,
-        headline=screen.text(told.headline),
+        headline=sanitizer.clean(text.headline),
         failed=_failed(op),
         seconds=round(op.__dict__.get("seconds", 0), 3),
-        reasoning=screen.text(reply.reasoning) if reply else "",
-        body=screen.text(reply.text if reply else told.body),
-        calls=[_call(call, screen) for call in reply.calls] if reply else [],
-        diffs=diffs,
+        reasoning=sanitizer.clean(reply.reasoning) if reply else "",
+        body=sanitizer.clean(reply.text if reply else text.body),
+        calls=[_call(call, sanitizer.clean) for call in reply.calls] if reply else [],
+        diffs=diffs.of(changes_to_show(op)) if diffs else [],
     )
 
 
-def _ready_to_cut(op: Op, screen: Screen) -> Op:
-    """With no secret in the fields that a headline cuts short, where part of one could slip through."""
+def _redact_headline_fields(op: Op, sanitizer: Sanitizer) -> Op:
+    """Redact the fields that a headline cuts short, since part of a secret would not be recognised afterwards."""
     match op:
         case ops.Replied(reply=reply):
-            text, calls = (
-                screen.redact(reply.text),
-                tuple(_redacted_call(call, screen) for call in reply.calls),
-            )
+            text = sanitizer.redact(reply.text)
+            calls = tuple(_redacted_call(call, sanitizer) for call in reply.calls)
             if (text, calls) == (reply.text, reply.calls):
                 return op
             return op.model_copy(update={"reply": reply.model_copy(update={"text": text, "calls": calls})})
         case ops.Started():
-            return op.model_copy(update={"goal": screen.redact(op.goal)})
+            return op.model_copy(update={"goal": sanitizer.redact(op.goal)})
         case ops.Checked():
-            return op.model_copy(update={"command": screen.redact(op.command)})
+            return op.model_copy(update={"command": sanitizer.redact(op.command)})
         case _:
             return op
 
 
-def _redacted_call(call: ToolCall, screen: Screen) -> ToolCall:
-    """Value by value, since JSON's escapes would disguise a secret."""
-
-    def redacted(value: Any) -> Any:
-        match value:
-            case str():
-                return screen.redact(value)
-            case list():
-                return [redacted(item) for item in value]
-            case dict():
-                return {key: redacted(item) for key, item in value.items()}
-            case _:
-                return value
-
+def _redacted_call(call: ToolCall, sanitizer: Sanitizer) -> ToolCall:
     given = _arguments(call)
-    clean = redacted(given)
-    if isinstance(path := clean.get("path"), str) and screen.withholds(path):
-        clean = dict.fromkeys(given, PLACEHOLDER) | {"path": path}
-    if clean == given:
-        return call
-    return call.model_copy(update={"arguments": orjson.dumps(clean).decode()})
+    clean = redact_arguments(given, sanitizer.redact, sanitizer.secret_files)
+    return call if clean == given else call.model_copy(update={"arguments": orjson.dumps(clean).decode()})
 
 
-def _call(call: ToolCall, screen: Screen) -> Call:
+def _call(call: ToolCall, clean: Callable[[str], str]) -> StepCall:
     pairs = [pair for name, value in _arguments(call).items() for pair in _flattened(name, value)]
-    return Call(screen.text(call.name), [(screen.text(name), screen.text(text)) for name, text in pairs])
+    return StepCall(clean(call.name), [(clean(name), clean(text)) for name, text in pairs])
 
 
 def _arguments(call: ToolCall) -> dict[str, Any]:
-    """A model may write anything here. What is not an object of a sane depth is kept as its text."""
+    """Parse a call's arguments. A model may write anything, so all but an object of sane depth is kept as text."""
     try:
         arguments = orjson.loads(call.arguments)
         orjson.dumps(arguments)
@@ -91,7 +74,7 @@ def _arguments(call: ToolCall) -> dict[str, Any]:
 
 
 def _flattened(name: str, value: Any) -> list[tuple[str, str]]:
-    """A list of objects, such as edits, reads best as their fields in turn, with real line breaks."""
+    """Flatten an argument into names and texts. Edits and the like read best field by field, with real line breaks."""
     match value:
         case str():
             return [(name, value)]

@@ -5,7 +5,7 @@ const outcome = [...document.getElementById("outcome").children];
 document.getElementById("duration").textContent = duration(overview.timeline.seconds);
 
 const VIEWS = new Map([
-  ["overview", () => [outcome, overview.audit ? gravestCard() : planCard(), timelineCard()]],
+  ["overview", () => [outcome, overview.audit ? worstFindingsCard() : planCard(), timelineCard()]],
   ...(overview.audit ? Object.entries({ findings: findingsView, coverage: coverageView }) : []),
   ["lanes", lanesView],
   ["changes", changesView],
@@ -21,7 +21,7 @@ async function showAddress() {
   const content = [await VIEWS.get(name)(...given)].flat(Infinity).filter(Boolean);
   if (address !== location.hash) return;
 
-  // What stays is not taken out and put back, which would lose its focus and its place.
+  // Nodes that stay are not removed and added again, since they would lose their focus and scroll position.
   for (const child of [...main.children]) if (!content.includes(child)) child.remove();
   main.append(...content.filter((node) => node.parentNode !== main));
   main.dataset.view = name;

@@ -1,4 +1,4 @@
-// The report's data, as model.py describes it. Each part is unpacked only when it is asked for.
+// This file reads the report's data, which model.py describes. Each part is unpacked only when it is asked for.
 
 async function unpack(name) {
   const binary = atob(document.getElementById(`data-${name}`).textContent);

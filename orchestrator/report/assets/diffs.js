@@ -1,4 +1,4 @@
-// Diffs, file by file.
+// This file shows diffs, one file at a time.
 
 const OPEN_LINES_MAX = 400;
 
@@ -25,17 +25,17 @@ function diffBody(diff) {
   return [lines, more, diff.note && h("p.muted", diff.note)];
 }
 
-/** The first files are open, as far as they are short. */
+/** Lists the diffs. The first ones start open, until together they reach OPEN_LINES_MAX lines. */
 function diffList(diffs) {
-  let room = OPEN_LINES_MAX;
+  let linesLeft = OPEN_LINES_MAX;
   const makeFile = (diff) => {
     const summary = [
       h("code", diff.path),
       diff.verb !== "modified" && badge(diff.verb),
       h("span.stat", h("ins", `+${number(diff.added)}`), " ", h("del", `−${number(diff.removed)}`)),
     ];
-    room -= diff.added + diff.removed + 8;
-    return folded(summary, () => diffBody(diff), room > 0);
+    linesLeft -= diff.added + diff.removed + 8;
+    return collapsible(summary, () => diffBody(diff), linesLeft > 0);
   };
   const list = h("div.diffs");
   return [list, paged(list, diffs, makeFile, 200)];

@@ -1,10 +1,10 @@
-// Building the page. Strings only ever become text nodes: nothing here parses markup.
+// These functions build the page. Strings only ever become text nodes: nothing here parses markup.
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value === false || value == null) continue;
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    // The policy forbids style attributes, but not the object model.
+    // The Content-Security-Policy forbids style attributes, but allows styles that are set through the DOM.
     else if (name === "style") for (const pair of Object.entries(value)) node.style.setProperty(...pair);
     else node.setAttribute(name, value === true ? "" : value);
   }
@@ -12,7 +12,7 @@ function fill(node, attributes, children) {
   return node;
 }
 
-/** `h("p.muted", {title}, ...children)`. Children that are false, null or empty are left out. */
+/** Makes an element, as in `h("p.muted", {title}, ...children)`. Children that are false, null or empty are left out. */
 function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
@@ -40,8 +40,8 @@ function legend(...entries) {
   );
 }
 
-/** A disclosure whose content is made when it is first opened. */
-function folded(summary, makeContent, open = false) {
+/** Makes a <details> element, whose content is made when it is first opened. */
+function collapsible(summary, makeContent, open = false) {
   const details = h("details", { open }, h("summary", summary));
   const reveal = async () => fill(details, {}, [await makeContent()]);
   if (open) reveal();
@@ -66,7 +66,7 @@ function paged(parent, items, makeItem, pageSize, atLeast = 0) {
   return button;
 }
 
-/** A search field, and below it whatever `show` makes of the items that match. */
+/** Makes a search field, and below it whatever `show` makes of the items that match. */
 function filtered(label, items, textOf, show) {
   const results = h("div.results", show(items));
   const oninput = ({ target }) => {

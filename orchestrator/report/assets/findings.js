@@ -1,8 +1,8 @@
-// An audit: what it found, and what it did and did not look at.
+// This file shows an audit: what it found, and what it did and did not look at.
 
-const GRAVEST_SHOWN = 6;
+const WORST_FINDINGS_MAX = 6;
 
-const stands = (finding) => finding.verdict !== "refuted";
+const isUnrefuted = (finding) => finding.verdict !== "refuted";
 const placeOf = (finding) => `${finding.path}:${finding.line}`;
 
 function findingItem(finding) {
@@ -10,7 +10,7 @@ function findingItem(finding) {
     "article.finding",
     h(
       "div.head",
-      badge(stands(finding) ? finding.severity : "refuted", finding.severity),
+      badge(isUnrefuted(finding) ? finding.severity : "refuted", finding.severity),
       h("h3", finding.title),
       h("code.headline", placeOf(finding)),
       badge(finding.verdict),
@@ -21,7 +21,7 @@ function findingItem(finding) {
   );
 }
 
-/** An empty list must not read as a clean bill of health while files went unexamined. */
+/** An empty list must not read as if all were well, when some files went unexamined. */
 function coverageWarning() {
   const { failed } = overview.audit.coverage;
   const link = h("a", { href: "#coverage" }, counted(failed.length, "file"));
@@ -35,7 +35,7 @@ function findingsView() {
     const list = h("div");
     return [list, paged(list, found, findingItem, 100)];
   };
-  const ordered = [...findings.filter(stands), ...findings.filter((each) => !stands(each))];
+  const ordered = [...findings.filter(isUnrefuted), ...findings.filter((each) => !isUnrefuted(each))];
   return [
     coverageWarning(),
     card(
@@ -48,13 +48,13 @@ function findingsView() {
   ];
 }
 
-function gravestCard() {
-  const standing = overview.audit.findings.filter(stands);
-  if (!standing.length) return card("Findings", h("p.muted", "No finding stands."));
-  const rows = standing
-    .slice(0, GRAVEST_SHOWN)
+function worstFindingsCard() {
+  const unrefuted = overview.audit.findings.filter(isUnrefuted);
+  if (!unrefuted.length) return card("Findings", h("p.muted", "No finding stands."));
+  const rows = unrefuted
+    .slice(0, WORST_FINDINGS_MAX)
     .map((each) => [badge(each.severity), h("span", each.title, " ", h("code.muted", placeOf(each)))]);
-  return card("Findings", h("div.gravest", rows), h("a", { href: "#findings" }, "Read them all"));
+  return card("Findings", h("div.worst", rows), h("a", { href: "#findings" }, "Read them all"));
 }
 
 function coverageView() {

@@ -1,14 +1,14 @@
-// The list of lanes, and one lane's transcript beside it.
+// This file shows the list of lanes, and one lane's transcript beside it.
 
 const STEPS_A_PAGE = 200;
-const LINES_UNFOLDED_MAX = 14;
-const CHARACTERS_UNFOLDED_MAX = 1500;
+const LINES_EXPANDED_MAX = 14;
+const CHARACTERS_EXPANDED_MAX = 1500;
 
 function textBlock(text) {
   const lines = text.trimEnd().split("\n");
   const whole = () => h("pre", text.trimEnd());
-  if (lines.length <= LINES_UNFOLDED_MAX && text.length <= CHARACTERS_UNFOLDED_MAX) return whole();
-  return folded(
+  if (lines.length <= LINES_EXPANDED_MAX && text.length <= CHARACTERS_EXPANDED_MAX) return whole();
+  return collapsible(
     [h("span.preview", lines[0].slice(0, 200)), h("small", counted(lines.length, "line"))],
     whole,
   );
@@ -20,7 +20,7 @@ function callBlock({ tool, arguments: given }) {
 }
 
 function stepItem(lane, step) {
-  const said = step.kind === "replied";
+  const isReply = step.kind === "replied";
   return h(
     "li.step",
     { id: `op-${step.id}`, "data-kind": step.kind, "data-failed": step.failed },
@@ -36,7 +36,7 @@ function stepItem(lane, step) {
       ),
     ),
     step.reasoning && h("div.reasoning", h("small", "Reasoning"), textBlock(step.reasoning)),
-    step.body && (said ? h("p.prose", step.body) : textBlock(step.body)),
+    step.body && (isReply ? h("p.prose", step.body) : textBlock(step.body)),
     step.calls.map(callBlock),
     step.diffs.length > 0 && diffList(step.diffs),
   );
@@ -66,13 +66,13 @@ async function transcriptCard(lane, opId) {
   const { task, steps, diffs } = await unpack(lane.id);
   const showSteps = (found) => {
     const list = h("ol.steps");
-    const reach = found.findIndex((step) => step.id === opId) + 20;
-    return [list, paged(list, found, (step) => stepItem(lane, step), STEPS_A_PAGE, reach)];
+    const shownAtLeast = found.findIndex((step) => step.id === opId) + 20;
+    return [list, paged(list, found, (step) => stepItem(lane, step), STEPS_A_PAGE, shownAtLeast)];
   };
   return card(
     [lane.name, " ", badge(lane.status), " ", h("code.muted", lane.id)],
     laneFacts(lane, task),
-    diffs.length > 0 && folded(`Its changes: ${counted(lane.files.length, "file")}`, () => diffList(diffs)),
+    diffs.length > 0 && collapsible(`Its changes: ${counted(lane.files.length, "file")}`, () => diffList(diffs)),
     h("h3", counted(steps.length, "op"), h("small", " · times in UTC")),
     filtered("Search this transcript", steps, textOfStep, showSteps),
   );
@@ -90,7 +90,7 @@ function laneList(lanes) {
   return [list, paged(list, lanes, makeItem, 250)];
 }
 
-// Kept from one lane to the next, and its filter with it.
+// The picker is kept from one lane to the next, so that its filter is kept too.
 let lanePicker;
 
 async function lanesView(laneId, opId) {

@@ -1,4 +1,4 @@
-// Each round of the plan as a graph, in which a lane stands to the right of all that it follows.
+// This file draws each round of the plan as a graph, with each lane to the right of its predecessors.
 
 const NODE = { width: 216, height: 48, gapX: 64, gapY: 10 };
 const ROUNDS_OPEN_MAX = 4;
@@ -7,7 +7,7 @@ const LOOSE_NODES_MAX = 4;
 const predecessors = (node) => [...node.after, ...node.after_locks];
 const succeeded = (node) => ["merged", "unchanged"].includes(node.status);
 
-/** Columns by longest path. Within one, each node sits as near to its predecessors as there is room for. */
+/** A node's column is the length of the longest path to it. Its row is the nearest free one to its predecessors'. */
 function layOut(nodes) {
   const places = new Map();
   const columns = [];
@@ -17,13 +17,13 @@ function layOut(nodes) {
     (columns[column] ??= []).push(node);
   }
   for (const [column, members] of columns.entries()) {
-    const wishes = members.map((node) => {
+    const targets = members.map((node) => {
       const rows = predecessors(node).map((id) => places.get(id).row);
-      return { node, wish: rows.reduce((sum, row) => sum + row, 0) / (rows.length || 1) };
+      return { node, idealRow: rows.reduce((sum, row) => sum + row, 0) / (rows.length || 1) };
     });
     let free = 0;
-    for (const { node, wish } of wishes.sort((one, other) => one.wish - other.wish)) {
-      const row = Math.max(wish, free);
+    for (const { node, idealRow } of targets.sort((one, other) => one.idealRow - other.idealRow)) {
+      const row = Math.max(idealRow, free);
       const [x, y] = [column * (NODE.width + NODE.gapX), row * (NODE.height + NODE.gapY)];
       places.set(node.lane, { column, row, x, y });
       free = row + 1;
@@ -98,7 +98,7 @@ function planCard() {
     const index = rounds.indexOf(round);
     const cause = round.cause === "plan" ? "" : ` (${round.cause})`;
     const title = `Round ${index + 1}${cause}: ${counted(round.nodes.length, "lane")} of ${nameOf(round.host)}`;
-    return folded(title, () => roundBody(round), index < ROUNDS_OPEN_MAX);
+    return collapsible(title, () => roundBody(round), index < ROUNDS_OPEN_MAX);
   };
   const list = h("div.rounds");
   return card(

@@ -1,4 +1,4 @@
-// Merges, checks and cost.
+// This file shows the merges, the checks and the cost.
 
 const RUNGS = {
   git: "Git's three-way merge",
@@ -8,7 +8,7 @@ const RUNGS = {
   lane: "The lane was shown the conflict, and settled it",
   parent: "The parent settled it",
   user: "The user settled it",
-  conflicted: "None of the lane's work landed",
+  conflicted: "None of the lane's work was merged",
 };
 
 function mergeCells(merge) {
@@ -18,14 +18,14 @@ function mergeCells(merge) {
     ...merge.rungs.map(([path, rung]) => h("div", h("code", path), `: by ${rung}`)),
   ];
   const rung = h("span", { title: RUNGS[merge.rung] }, badge(status, merge.rung ?? "handed back"));
-  const landed = merge.conflicts.length ? "nothing" : counted(merge.files, "file");
-  return [laneLink(merge.lane), rung, landed, perFile, clock(merge.at), opLink(merge.lane, merge.op)];
+  const merged = merge.conflicts.length ? "nothing" : counted(merge.files, "file");
+  return [laneLink(merge.lane), rung, merged, perFile, clock(merge.at), opLink(merge.lane, merge.op)];
 }
 
 function mergesView() {
   const { merges } = overview;
   if (!merges.length) return card("Merges", h("p.muted", "No lane has merged."));
-  const headings = ["Lane", "Rung", "Landed", "Conflicts, and what settled them", "UTC", "Op"];
+  const headings = ["Lane", "Rung", "Merged", "Conflicts, and what settled them", "UTC", "Op"];
   const textOf = (merge) =>
     [
       nameOf(merge.lane),
@@ -51,7 +51,7 @@ function checkItem(check) {
     h("code", check.command),
     h("span.stat.muted", `on ${tree} · ${duration(check.seconds)} · `, clock(check.at)),
   ];
-  return folded(summary, async () => {
+  return collapsible(summary, async () => {
     const step = (await unpack(check.lane)).steps.find(({ id }) => id === check.op);
     return [
       h("pre", step.body || "It printed nothing."),

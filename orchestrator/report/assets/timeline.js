@@ -1,4 +1,4 @@
-// When each lane worked, and the path that decided how long the session took.
+// This file shows when each lane worked, and the path that decided how long the session took.
 
 const ACTIVITIES = {
   working: "working",
@@ -36,7 +36,7 @@ function timelineRow(lane) {
   return h("a.row", attributes, label, h("div.track", bars, cuts));
 }
 
-/** All lanes squeezed into one row, to show the shape of a run that has too many to see at once. */
+/** Squeezes all lanes into one row, to show the shape of a run that has too many to see at once. */
 function everyoneRow(lanes) {
   const { seconds, spans } = overview.timeline;
   const strokes = { waiting: [], working: [], command: [], check: [], critical: [] };

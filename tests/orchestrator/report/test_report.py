@@ -1,4 +1,4 @@
-"""The report: its data, its file, and the page in a real browser."""
+"""These tests cover the report's data, its file, and the page in a real browser."""
 
 import os
 import threading
@@ -8,7 +8,7 @@ import pytest
 from lanes.files.redaction import PLACEHOLDER
 from oplog import Reply, ToolCall, Usage, ops
 from orchestrator import Observer, Pi
-from orchestrator.report import Chronicle, as_json, build, render, save
+from orchestrator.report import FullRecord, as_json, build, render, save
 from orchestrator.session.record import Project
 from orchestrator.session.writer import open_session
 from tests.browser import CHROMIUM, chromium
@@ -26,7 +26,7 @@ def browser(tmp_path_factory):
 
 
 def report_of(repo):
-    return build(Chronicle.read(Project(repo.root)))
+    return build(FullRecord.read(Project(repo.root)))
 
 
 def page_of(repo):
@@ -44,36 +44,36 @@ def edit_log(repo, change):
     log.write_bytes(b"".join(change(log.read_bytes().splitlines(keepends=True))))
 
 
-async def tangled_session(repo, model):
-    """An `after`, a lock, nested lanes, a check, and a conflict that stands until a second round."""
+async def run_complex_session(repo, model):
+    """Run a session with an `after`, a lock, nested lanes, a check, and a conflict that lasts until a second round."""
     repo.commit({"shared": "old\n", "locked": "1\n"})
     first = fanout(
         lane("core", files=["locked"]),
         lane("follower", files=["locked"]),
-        lane("host", after=["core"]),
+        lane("outer", after=["core"]),
         "rival",
     )
     model.set(
         parent=[first, fanout("rival")],
         core=[[write("shared", "core\n"), write("locked", "2\n")]],
         follower=[edit("locked", "2", "3")],
-        host=[fanout("nested")],
+        outer=[fanout("nested")],
         nested=[write("deep", "text\n")],
         rival=[write("shared", "rival\n"), "Done.", "No.", "No.", write("shared", "both\n")],
     )
     return await Pi(repo.root, depth_max=2, check="echo looked; grep -q both shared").fanout("Go.")
 
 
-async def test_rounds_merges_and_checks_are_told_as_they_happened(repo, model):
-    await tangled_session(repo, model)
+async def test_rounds_merges_and_checks_are_reported_as_they_happened(repo, model):
+    await run_complex_session(repo, model)
     report = report_of(repo)
     overview, name = report.overview, names_in(report)
-    assert list(name.values()) == ["parent", "core", "follower", "host", "nested", "rival"]
+    assert list(name.values()) == ["parent", "core", "follower", "outer", "nested", "rival"]
     assert [
         (name[each.host], {name[node.lane]: node.status for node in each.nodes}) for each in overview.rounds
     ] == [
-        ("parent", {"core": "merged", "follower": "merged", "host": "merged", "rival": "conflicted"}),
-        ("host", {"nested": "merged"}),
+        ("parent", {"core": "merged", "follower": "merged", "outer": "merged", "rival": "conflicted"}),
+        ("outer", {"nested": "merged"}),
         ("parent", {"rival": "merged"}),
     ]
     assert {
@@ -81,7 +81,7 @@ async def test_rounds_merges_and_checks_are_told_as_they_happened(repo, model):
         for node in overview.rounds[0].nodes
         for kind in ("after", "after_locks")
         for other in getattr(node, kind)
-    } == {("core", "after", "host"), ("core", "after_locks", "follower")}
+    } == {("core", "after", "outer"), ("core", "after_locks", "follower")}
     rungs = [merge.rung for merge in overview.merges if name[merge.lane] == "rival"]
     assert rungs == [None, None, "conflicted", None, "lane"]
     assert (overview.status, overview.check_passed) == ("done", True)
@@ -116,7 +116,7 @@ async def test_a_session_can_be_reported_while_it_runs_and_wherever_it_was_cut_o
     await Pi(repo.root, apply=False).fanout("Go.")
     assert (live[0].overview.status, live[0].overview.tally) == ("running", {"running": 1})
     assert b"Next:" not in render(live[0])
-    for left in range(len(Chronicle.read(Project(repo.root)).ops) - 1, 0, -1):
+    for left in range(len(FullRecord.read(Project(repo.root)).ops) - 1, 0, -1):
         edit_log(repo, lambda lines: lines[:-1])
         report = report_of(repo)
         assert (report.overview.status, sum(len(each.steps) for each in report.transcripts.values())) == (
@@ -165,7 +165,7 @@ async def test_no_secret_is_in_a_report_even_in_part(repo, model, monkeypatch):
     assert f"+{PLACEHOLDER}\n" in report.diffs[1].hunks and "+new\n" in report.diffs[2].hunks
 
 
-async def test_what_a_diff_cannot_show_is_said(repo, model):
+async def test_a_note_says_what_a_diff_cannot_show(repo, model):
     repo.commit({"dos": "a\r\n", "script": "a\n"})
     model.set(parent=[bash(r"printf '\0' > bin; echo a > dos; seq 60000 > long; chmod +x script")])
     await Pi(repo.root).run("Go.")
@@ -178,7 +178,7 @@ async def test_what_a_diff_cannot_show_is_said(repo, model):
     ]
 
 
-async def test_the_command_writes_a_private_file_over_nothing_but_a_report(repo, model):
+async def test_the_command_writes_a_private_file_and_replaces_only_a_report(repo, model):
     session = (await Pi(repo.root).run("Go.")).session
     report = repo.root / f"pi-report-{session}.html"
     assert cli(repo.root, "report").stdout == f"Wrote {report.name}.\n"
@@ -192,10 +192,10 @@ async def test_the_command_writes_a_private_file_over_nothing_but_a_report(repo,
 
 
 async def test_every_view_works_by_keyboard_in_both_schemes_and_in_a_narrow_window(repo, model, browser):
-    await tangled_session(repo, model)
+    await run_complex_session(repo, model)
     browser.emulate(360, "light")
     browser.open(page_of(repo))
-    assert browser.texts(".node b") == ["core", "follower", "host", "rival", "nested", "rival"]
+    assert browser.texts(".node b") == ["core", "follower", "outer", "rival", "nested", "rival"]
     assert (len(browser.texts("g.after")), len(browser.texts("g.lock"))) == (1, 1)
     expected = {
         "overview": "Critical path: parent",
@@ -293,8 +293,8 @@ async def test_many_lanes_are_drawn_a_page_at_a_time(repo, model, browser):
     assert browser.texts(".picks .label") == ["lane-69"]
 
 
-async def audited(repo, model):
-    """A confirmed finding, a refuted one, a tracked secret file, and a file whose lane failed."""
+async def run_audit(repo, model):
+    """Run an audit with a confirmed finding, a refuted one, a tracked secret file, and a file whose lane failed."""
 
     def claim(quote, severity, title):
         return {
@@ -321,8 +321,8 @@ async def audited(repo, model):
     await Pi(repo.root).audit("Is input evaluated?", shard_tokens=500)
 
 
-async def test_an_audit_is_told_by_its_findings_and_its_coverage(repo, model, browser):
-    await audited(repo, model)
+async def test_an_audits_report_shows_its_findings_and_its_coverage(repo, model, browser):
+    await run_audit(repo, model)
     assert b"Zq7" not in as_json(report_of(repo))
     browser.open(page_of(repo))
     assert browser.texts("nav a") == ["Overview", "Findings 2", "Coverage", "Transcripts", "Cost"]

@@ -1,4 +1,4 @@
-"""A session with its past: the state alone keeps only each lane's latest round."""
+"""A full record also keeps every op and every round, since a session's state has only each lane's latest round."""
 
 from dataclasses import dataclass, field
 
@@ -13,11 +13,11 @@ class PastRound:
     round: Round
     statuses: dict[Lane, LaneStatus] = field(default_factory=dict)
 
-    def before(self, lane: Lane) -> list[Lane]:
+    def predecessors(self, lane: Lane) -> list[Lane]:
         return [self.round.lanes[name] for name in self.round.locks.before(lane.name)]
 
 
-class Chronicle(SessionRecord):
+class FullRecord(SessionRecord):
     def __init__(self, project: Project, session: str) -> None:
         super().__init__(project, session)
         self.ops: list[Op] = []
@@ -25,13 +25,13 @@ class Chronicle(SessionRecord):
         self.latest_round: dict[Lane, PastRound] = {}
 
     @classmethod
-    def read(cls, project: Project, session: str | None = None) -> "Chronicle":
-        chronicle = cls(project, project.store.find_session(session))
-        if not chronicle.catch_up():
+    def read(cls, project: Project, session: str | None = None) -> "FullRecord":
+        record = cls(project, project.store.find_session(session))
+        if not record.catch_up():
             raise UserError(
-                f"Session {chronicle.state.id} has logged nothing yet.", hint="Choose another with --session."
+                f"Session {record.state.id} has logged nothing yet.", hint="Choose another with --session."
             )
-        return chronicle
+        return record
 
     def fold(self, op: Op) -> Op:
         self.ops.append(super().fold(op))
