@@ -1,1 +1,1 @@
-"""Reading the TypeScript Pi's `models.json`. Its files are never written."""
+"""This package reads the TypeScript Pi's `models.json`. That program's files are never written."""

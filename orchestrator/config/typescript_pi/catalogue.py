@@ -1,4 +1,4 @@
-"""`models.json` as providers and models. What cannot be used is remarked on, and harms nothing else."""
+"""The catalogue holds the providers and models of `models.json`. An unusable entry gets a remark, and harms no other."""
 
 import json
 import re
@@ -12,37 +12,37 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError
 from lanes.models.presets import PRESETS
 from oplog import ModelSpec, Price, ProtocolName, ProviderSpec
 from orchestrator.config.typescript_pi.credentials import is_command, key_variable, public_header
-from orchestrator.config.typescript_pi.shapes import Shape, first_fault
+from orchestrator.config.typescript_pi.schema import CamelCaseValue, first_error
 
 _PROTOCOLS: dict[str, ProtocolName] = {
     "openai-completions": "chat",
     "openai-responses": "responses",
     "anthropic-messages": "messages",
 }
-# Strings are matched too, and kept, since a URL looks like a comment.
+# The patterns also match strings, which are kept, since the `//` of a URL looks like a comment.
 _STRING = r'("(?:\\.|[^"\\])*")'
 _COMMENT, _TRAILING_COMMA = re.compile(rf"{_STRING}|//.*"), re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 
 
 class _Unsupported(Exception):
-    """An entry that the TypeScript Pi can use, and this program cannot."""
+    """The TypeScript Pi can use this entry, but this program cannot."""
 
 
-class _Cost(Shape):
+class _Cost(CamelCaseValue):
     input: NonNegativeFloat | None = None
     output: NonNegativeFloat | None = None
     cache_read: NonNegativeFloat | None = None
     cache_write: NonNegativeFloat | None = None
 
 
-class _Limits(Shape):
+class _Limits(CamelCaseValue):
     context_window: PositiveInt | None = None
     max_tokens: PositiveInt | None = None
     cost: _Cost = _Cost()
 
 
-class _Route(Shape):
-    """Where requests go. A model may differ in this from its provider."""
+class _Route(CamelCaseValue):
+    """A route says where requests go. A model may have a different route from its provider."""
 
     api: str | None = None
     base_url: str | None = None
@@ -54,7 +54,7 @@ class _Model(_Limits, _Route):
     type: str = "chat"
 
 
-class _Compat(Shape):
+class _Compat(CamelCaseValue):
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     cache_control_format: str | None = None
 
@@ -74,7 +74,7 @@ class _Provider(_Route):
         )
 
 
-class _File(Shape):
+class _File(CamelCaseValue):
     providers: dict[str, Any]
 
 
@@ -94,34 +94,33 @@ class Catalogue:
             try:
                 catalogue._add(name, _Provider.model_validate(entry), taken=set(entries))
             except ValidationError as error:
-                catalogue.remarks.append(f"{name} is left out. {first_fault(error)}")
+                catalogue.remarks.append(f"{name} is left out. {first_error(error)}")
         return catalogue
 
     def _entries(self) -> dict[str, Any]:
         try:
             text = self.path.read_text(encoding="utf-8-sig")
-            return _File.model_validate(
-                json.loads(_TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)))
-            ).providers
+            plain_json = _TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))
+            return _File.model_validate(json.loads(plain_json)).providers
         except ValidationError as error:
-            self.remarks.append(f"It is ignored. {first_fault(error)}")
+            self.remarks.append(f"It is ignored. {first_error(error)}")
         except (OSError, ValueError, RecursionError) as error:
             self.remarks.append(f"It is ignored. {error}.")
         return {}
 
     def _add(self, name: str, provider: _Provider, taken: set[str]) -> None:
-        """Here a provider has one route. Each further one becomes a provider of its own: NAME-2, NAME-3."""
+        """Our providers have one route each, so every further route becomes a provider named NAME-2, NAME-3 and so on."""
         spare_names = (alias for number in count(2) if (alias := f"{name}-{number}") not in taken)
         for index, (route, models) in enumerate(_by_route(provider, keep_own=name in PRESETS)):
             alias = next(spare_names) if index else name
-            ids = ", ".join(model.id for model in models)
+            label = f"{name} ({', '.join(model.id for model in models)})" if models else name
             try:
                 self.providers[alias] = self._spec(name, alias, provider, route)
             except _Unsupported as reason:
-                self.remarks.append(f"{name}{f' ({ids})' * bool(ids)} is left out: {reason}")
+                self.remarks.append(f"{label} is left out: {reason}")
                 continue
             if index:
-                self.remarks.append(f"{name} ({ids}) is under the provider {alias}.")
+                self.remarks.append(f"{label} is under the provider {alias}.")
             defined = {model.id: model for model in models}
             for model in defined if index else defined | provider.model_overrides:
                 self.models[f"{alias}/{model}"] = _model_spec(
@@ -133,7 +132,7 @@ class Catalogue:
         headers = {header.lower(): value for header, value in route.headers.items()}
         key = _take_key(headers, protocol) or provider.api_key
         if key and is_command(key) and not route.base_url:
-            # The provider's own server takes the key that is in its usual variable.
+            # Commands are not run, but a built-in provider's own server takes the key from its usual variable.
             key = None
         key_env = key_variable(alias, key, self.keys) if key else None
         if key and is_command(key):
@@ -157,7 +156,7 @@ class Catalogue:
 
 
 def _by_route(provider: _Provider, *, keep_own: bool) -> list[tuple[_Route, list[_Model]]]:
-    """The provider's own route comes first, unless it has models and none of them takes it."""
+    """Group the models by route. The provider's own route comes first, unless it has models and none uses that route."""
     chat_models = [model for model in provider.models if model.type == "chat"]
     own = provider.route_of(_Route())
     groups: dict[str, tuple[_Route, list[_Model]]] = {repr(own): (own, [])}
@@ -181,7 +180,7 @@ def _destination(name: str, route: _Route) -> tuple[ProtocolName, str]:
 
 
 def _take_key(headers: dict[str, str], protocol: ProtocolName) -> str | None:
-    """The header in which the protocol sends a key is only another way to give one."""
+    """Remove and return the key in the protocol's key header, which is only another way to give `apiKey`."""
     if protocol == "messages":
         return headers.pop("x-api-key", None)
     is_bearer = headers.get("authorization", "").startswith("Bearer ")

@@ -1,4 +1,4 @@
-"""Keeping the secrets of `models.json` out of the settings, which are logged."""
+"""These functions keep the secrets of `models.json` out of the settings, which are logged."""
 
 import os
 import re
@@ -24,13 +24,13 @@ def key_variable(provider: str, key: str, keys: dict[str, str]) -> str:
     # Earlier versions of the TypeScript Pi name a variable without its dollar sign.
     named = (reference[2] or reference[3]) if reference else key if key in os.environ else None
     if value := os.environ.get(named) if named else _expanded(key):
-        # This is done even if the key has a variable already, because redaction recognises a secret by this name.
+        # The key is stored even if it has a variable already, because redaction recognises a secret by this name.
         keys[own] = value
     return named or own
 
 
 def public_header(name: str, value: str) -> str | None:
-    """Return a header's value, unless it may be a secret. One from a command or a variable counts as secret."""
+    """Return a header's value, unless it may be a secret. A value from a command or a variable counts as secret."""
     elsewhere = is_command(value) or any(not reference[1] for reference in _REFERENCE.finditer(value))
     secret = _SECRET_HEADER.search(name) or _GENERATED.search(value) or Redactor()(value) != value
     return None if elsewhere or secret else _expanded(value)

@@ -1,1 +1,1 @@
-"""Importing a session that the TypeScript Pi wrote."""
+"""This package imports a session that the TypeScript Pi wrote."""

@@ -1,11 +1,11 @@
-"""What the TypeScript Pi would send from an entry of its tree. Nothing here does I/O."""
+"""A history is what the TypeScript Pi would send to a model from one entry of its tree. Nothing here does I/O."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from oplog import Prompt, Reply, ToolResult
-from orchestrator.upkeep.importing.messages import Failure, Said
-from orchestrator.upkeep.importing.session_file import Entry, SessionFile, Summary
+from orchestrator.upkeep.importing.messages import FailedReply, ImportedMessage
+from orchestrator.upkeep.importing.session_file import FileEntry, SessionFile, Summary
 
 NO_RESULT = "No result was recorded."
 
@@ -14,30 +14,30 @@ NO_RESULT = "No result was recorded."
 class Exchange:
     reply: Reply
     results: tuple[ToolResult, ...]
-    """One for each call, in their order."""
+    """There is one result for each call, in the calls' order."""
 
 
-Turn = Summary | Prompt | Exchange | Failure
+Turn = Summary | Prompt | Exchange | FailedReply
 """A history may end after any of these, since none leaves a call open."""
 
 
 def histories(session: SessionFile) -> Iterator[list[Turn]]:
-    """Enough to hold every message: each branch, and what each compaction replaced. The current one is last."""
+    """Yield each branch and what each compaction replaced, which covers every message. The current history is last."""
     ends = {*session.leaves(), *(entry.parent for entry in session.entries.values() if entry.compaction)}
-    # Edits count only in the last. Otherwise each would repeat all that follows its target.
+    # Context edits apply only to the current history. Otherwise each edit would log again all that follows its target.
     yield from (_history(entry, edited=False) for entry in session.entries.values() if entry in ends)
     yield _history(session.leaf, edited=True)
 
 
-def _history(end: Entry, *, edited: bool) -> list[Turn]:
+def _history(end: FileEntry, *, edited: bool) -> list[Turn]:
     summary, entries = _since_compaction(end.path())
     edits = dict(entry.edit for entry in entries if entry.edit and edited)
-    said = (edits.get(entry.id, entry.said) for entry in entries)
-    return [*summary, *_in_turns(filter(None, said))]
+    messages = (edits.get(entry.id, entry.message) for entry in entries)
+    return [*summary, *_in_turns(filter(None, messages))]
 
 
-def _since_compaction(path: list[Entry]) -> tuple[list[Summary], list[Entry]]:
-    """The latest summary, if any, and the entries that it does not replace."""
+def _since_compaction(path: list[FileEntry]) -> tuple[list[Summary], list[FileEntry]]:
+    """Return the latest summary, if any, and the entries that it does not replace."""
     for index in reversed(range(len(path))):
         if summary := path[index].compaction:
             kept = (place for place in range(index) if path[place].id == summary.first_kept_entry_id)
@@ -45,9 +45,9 @@ def _since_compaction(path: list[Entry]) -> tuple[list[Summary], list[Entry]]:
     return [], path
 
 
-def _in_turns(messages: Iterable[Said]) -> Iterator[Turn]:
-    """Providers refuse a call without a result, and a result without a call."""
-    groups: list[tuple[Prompt | Reply | Failure, list[ToolResult]]] = []
+def _in_turns(messages: Iterable[ImportedMessage]) -> Iterator[Turn]:
+    """Pair calls with results, since providers refuse a call without a result, and a result without a call."""
+    groups: list[tuple[Prompt | Reply | FailedReply, list[ToolResult]]] = []
     for message in messages:
         if not isinstance(message, ToolResult):
             groups.append((message, []))

@@ -1,4 +1,4 @@
-"""The TypeScript Pi's messages as ours."""
+"""This module translates the TypeScript Pi's messages into ours."""
 
 import json
 from collections import Counter
@@ -8,20 +8,20 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from oplog import Prompt, Reply, Text, ToolCall, ToolResult
-from orchestrator.config.typescript_pi.shapes import Shape
+from orchestrator.config.typescript_pi.schema import CamelCaseValue
 
 
 @dataclass(frozen=True, eq=False)
-class Failure:
-    """A reply that came to nothing. It is shown, but no model is sent it."""
+class FailedReply:
+    """A reply that failed, was aborted or was empty is shown to the user, but never sent to a model."""
 
     text: str
 
 
-Said = Prompt | Reply | ToolResult | Failure
+ImportedMessage = Prompt | Reply | ToolResult | FailedReply
 
 
-class _Block(Shape):
+class _Block(CamelCaseValue):
     type: Text
     text: Text = ""
     thinking: Text = ""
@@ -37,8 +37,8 @@ def _as_blocks(content: Any) -> Any:
 Content = Annotated[tuple[_Block, ...], BeforeValidator(_as_blocks)]
 
 
-class Message(Shape):
-    """The fields of every role."""
+class FileMessage(CamelCaseValue):
+    """This class has the fields of every role, so most are unused in any one message."""
 
     role: Text
     content: Content = ()
@@ -55,17 +55,16 @@ class Message(Shape):
     truncated: bool | None = None
     exclude_from_context: bool | None = None
 
-    def translated(self, left_out: Counter[str]) -> Said | None:
-        """`left_out` counts what has no counterpart here, by a noun for it."""
+    def translated(self, left_out: Counter[str]) -> ImportedMessage | None:
+        """Translate the message. Whatever has no counterpart here is counted in `left_out`, under a noun for it."""
         match self.role:
             case "user" | "custom":
                 return Prompt(text=self._text(left_out))
             case "assistant":
                 return self._reply(left_out)
             case "toolResult":
-                return ToolResult(
-                    call=self.tool_call_id, text=self._text(left_out), error=bool(self.is_error)
-                )
+                text = self._text(left_out)
+                return ToolResult(call=self.tool_call_id, text=text, error=bool(self.is_error))
             case "bashExecution" if self.exclude_from_context:
                 left_out["private !! command"] += 1
             case "bashExecution":
@@ -84,7 +83,7 @@ class Message(Shape):
                 parts.append(f"[{noun} left out]")
         return "\n".join(parts)
 
-    def _reply(self, left_out: Counter[str]) -> Reply | Failure:
+    def _reply(self, left_out: Counter[str]) -> Reply | FailedReply:
         text = self._text(left_out)
         calls = tuple(
             ToolCall(id=block.id, name=block.name, arguments=json.dumps(block.arguments))
@@ -92,9 +91,10 @@ class Message(Shape):
             if block.type == "toolCall"
         )
         if self.stop_reason in ("error", "aborted"):
-            return Failure(f"{self.error_message or self.stop_reason}{f', after: {text}' * bool(text)}")
+            reason = self.error_message or self.stop_reason
+            return FailedReply(f"{reason}, after: {text}" if text else reason)
         if not (text.strip() or calls):
-            return Failure("The reply was empty.")
+            return FailedReply("The reply was empty.")
         return Reply(
             model=f"{self.provider}/{self.model}",
             text=text,
@@ -104,11 +104,11 @@ class Message(Shape):
         )
 
     def _users_command(self) -> str:
-        lines = [
-            f"I ran `{self.command}`. It printed:\n{self.output}"
-            if self.output
-            else f"I ran `{self.command}`.",
-            self.truncated and "That is only part of its output.",
-            "It was cancelled." if self.cancelled else self.exit_code and f"Its status was {self.exit_code}.",
-        ]
-        return "\n".join(line for line in lines if isinstance(line, str))
+        text = f"I ran `{self.command}`."
+        if self.output:
+            text += f" It printed:\n{self.output}"
+        if self.truncated:
+            text += "\nThat is only part of its output."
+        if self.cancelled:
+            return f"{text}\nIt was cancelled."
+        return f"{text}\nIts status was {self.exit_code}." if self.exit_code else text

@@ -1,4 +1,4 @@
-"""A TypeScript Pi session as a finished job of a new session, over the files as they are now."""
+"""A TypeScript Pi session is imported as a finished job of a new session, whose base is the files as they are now."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from orchestrator.engine import JobKind
 from orchestrator.session import Observer, Project, SessionRecord
 from orchestrator.session.writer import Session, open_session
 from orchestrator.upkeep.importing.histories import histories
-from orchestrator.upkeep.importing.history_writer import Scribe
+from orchestrator.upkeep.importing.history_writer import HistoryWriter
 from orchestrator.upkeep.importing.session_file import SessionFile
 
 _OUR_PROVIDER = {"google": "gemini"}
@@ -31,7 +31,7 @@ class Imported:
     session: str
     op: str
     model: str | None
-    """The one that goes on, unless another is chosen."""
+    """The conversation goes on with this model, unless the user chooses another."""
     messages: int
     branches: int
     compactions: int
@@ -39,7 +39,7 @@ class Imported:
 
 
 async def import_file(project: Project, path: Path | str, kind: JobKind[Any]) -> Imported:
-    """Raises `UserError` for a file that is damaged or no session, before anything is written."""
+    """Import a session file. If it is damaged or is not a session, raise `UserError` before anything is written."""
     repository, store, notices = project.repository, project.store, list[str]()
     file = await trio.to_thread.run_sync(SessionFile.read, project.directory / path)
     settings = load_settings(repository.root, {}, notices.append)
@@ -55,7 +55,7 @@ async def import_file(project: Project, path: Path | str, kind: JobKind[Any]) ->
         preamble = kind.preamble(instructions(repository.root, repository.prefix, read))
         record = SessionRecord(project, store.create(base.id, goal))
         record.bases[base.id] = found.base
-        # An empty prompt adds no message. None at all would mean a job that has no model, even in a fork.
+        # An empty prompt adds no message. A prompt of `None` would mean a job that has no model, even in a fork.
         started = ops.Started(
             lane=record.state.id,
             job="run",
@@ -72,7 +72,7 @@ async def import_file(project: Project, path: Path | str, kind: JobKind[Any]) ->
         session=record.state.id,
         op=record.state.last_op,
         model=settings.model,
-        messages=sum(entry.said is not None for entry in file.entries.values()),
+        messages=sum(entry.message is not None for entry in file.entries.values()),
         branches=len(file.leaves()),
         compactions=sum(entry.compaction is not None for entry in file.entries.values()),
         notes=[*notices, *_notes(project, file, settings)],
@@ -82,9 +82,9 @@ async def import_file(project: Project, path: Path | str, kind: JobKind[Any]) ->
 async def _write(session: Session, started: ops.Started, file: SessionFile) -> None:
     try:
         session.append(started)
-        scribe = Scribe(session)
+        writer = HistoryWriter(session)
         for history in histories(file):
-            scribe.write(history)
+            writer.write(history)
         session.append(ops.Ended(lane=started.lane, reason="answered"))
         session.append(ops.Finished(lane=started.lane))
         await session.sync()
@@ -95,7 +95,7 @@ async def _write(session: Session, started: ops.Started, file: SessionFile) -> N
 
 
 def _title(file: SessionFile) -> str:
-    prompts = (entry.said.text for entry in file.entries.values() if isinstance(entry.said, Prompt))
+    prompts = (entry.message.text for entry in file.entries.values() if isinstance(entry.message, Prompt))
     return file.name or next(prompts, "a conversation")
 
 

@@ -1,4 +1,4 @@
-"""Providers that come from the TypeScript Pi."""
+"""These tests read providers from the TypeScript Pi's `models.json`."""
 
 import json
 

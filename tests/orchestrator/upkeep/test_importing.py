@@ -1,4 +1,4 @@
-"""Sessions that come from the TypeScript Pi."""
+"""These tests import sessions from the TypeScript Pi."""
 
 import json
 from pathlib import Path
@@ -72,7 +72,7 @@ async def imported(repo, *entries):
 
 
 def history(repo):
-    """Each message, by its last paragraph: a summary's first is ours."""
+    """Return each message's last paragraph, since pi-lanes adds a first paragraph to a summary."""
     messages = Project(repo.root).read().state.parent.dialogue.history.messages()
     return [each.text.rpartition("\n\n")[2] for each in messages]
 
@@ -235,7 +235,7 @@ GOOD = lines_of(user("a"), reply("b"))
         (lines_of(user([{"type": "text", "text": 7}])), "line 2: message.content.0.text: Input should be"),
     ],
 )
-async def test_a_wrong_file_is_refused_by_its_line_and_leaves_nothing(repo, lines, error):
+async def test_a_wrong_file_is_refused_with_its_line_number_and_nothing_is_written(repo, lines, error):
     repo.write({"uncommitted": "text"})
     path, before = saved(repo, lines), set(repo.root.rglob("*"))
     with pytest.raises(UserError, match=error):
