@@ -12,13 +12,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from orchestrator.demo.server import Asked, serving
+from orchestrator.demo.server import ScriptRequest, serving
 
 
 def audit(root: Path, label: str) -> None:
     requests: list[tuple[float, int]] = []
 
-    def script(asked: Asked) -> str:
+    def script(asked: ScriptRequest) -> str:
         requests.append((time.perf_counter(), len(asked.last)))
         return "Nothing."
 

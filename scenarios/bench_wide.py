@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.demo.server import Asked, Turn, serving
+from orchestrator.demo.server import ScriptRequest, Turn, serving
 
 ROOMY = ("--token-budget", str(10**11), "--max-turns", "2000")
 VIEWS = [("lanes", "list"), ("log",), ("fsck",), ("undo",)]
@@ -23,9 +23,9 @@ VIEWS = [("lanes", "list"), ("log",), ("fsck",), ("undo",)]
 class Case:
     files: Callable[[], Iterator[tuple[str, str]]]
     commands: list[tuple[str, ...]]
-    script: dict[str, list[Turn]] | Callable[[Asked], Turn] = field(default_factory=dict)
+    script: dict[str, list[Turn]] | Callable[[ScriptRequest], Turn] = field(default_factory=dict)
 
-    def turn(self, asked: Asked) -> Turn:
+    def turn(self, asked: ScriptRequest) -> Turn:
         if callable(self.script):
             return self.script(asked)
         turns = self.script.get(asked.lane, [])
@@ -44,7 +44,7 @@ def many(count: int) -> Callable[[], Iterator[tuple[str, str]]]:
     return lambda: ((f"d{n % 300}/f{n}.py", f"value = {n}\n") for n in range(count))
 
 
-def chain(asked: Asked) -> Turn:
+def chain(asked: ScriptRequest) -> Turn:
     if asked.turn:
         return "Done."
     if asked.lane != "parent":

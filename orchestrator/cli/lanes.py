@@ -70,20 +70,20 @@ def inspect(
     )
     record.catch_up()
     chosen = [record.find_lane(lane)] if lane else [record.state.parent, *listings.lane_tree(record)]
-    lens = inspection.Lens(search, tools)
+    op_filter = inspection.OpFilter(search, tools)
     if json and not follow:
-        found = [lens.as_data(record, each, inherited=inherited) for each in chosen]
+        found = [op_filter.as_data(record, each, inherited=inherited) for each in chosen]
         return terminal.show_json(found[0] if lane else found)
     if not follow:
         return terminal.page(
-            line for each in chosen for line in lens.show_lane(record, each, inherited=inherited)
+            line for each in chosen for line in op_filter.show_lane(record, each, inherited=inherited)
         )
     if lane and not json:
         terminal.show(inspection.heading(record, chosen[0]))
     live = SessionRecord(project, record.state.id)
     for op in live.follow(until=lambda: bool(lane) and live.state.lanes[chosen[0].id].settled):
-        if (not lane or op.lane == chosen[0].id) and lens.admits(live, op):
-            terminal.show_json(op) if json else terminal.show(lens.show(live, op))
+        if (not lane or op.lane == chosen[0].id) and op_filter.matches(live, op):
+            terminal.show_json(op) if json else terminal.show(op_filter.show(live, op))
             terminal.flush()
     return None
 

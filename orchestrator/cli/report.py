@@ -9,7 +9,7 @@ from oplog import UserError
 from orchestrator.api import Project
 from orchestrator.cli.options import SessionOption
 from orchestrator.cli.terminal import show, show_bytes
-from orchestrator.report import Chronicle, as_json, build, render, save
+from orchestrator.report import FullRecord, as_json, build, render, save
 
 
 def report(
@@ -21,7 +21,7 @@ def report(
 ) -> None:
     if json and output:
         raise UserError("--json prints its data, and takes no -o.", hint="Redirect it with `> FILE`.")
-    made = build(Chronicle.read(Project(), session))
+    made = build(FullRecord.read(Project(), session))
     if json:
         return show_bytes(as_json(made) + b"\n")
     path = output or Path(f"pi-report-{made.overview.session}.html")

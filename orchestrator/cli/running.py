@@ -17,7 +17,7 @@ from orchestrator.api.pi import Pi
 from orchestrator.cli import terminal
 from orchestrator.cli.options import AgentOptions
 from orchestrator.cli.progress import LineProgress, LiveProgress
-from orchestrator.views import Result, summarize, with_program_name
+from orchestrator.views import Result, summarize
 from orchestrator.views.audit.reports import render
 from orchestrator.views.audit_summary import summarize_audit
 from orchestrator.views.inspection import coloured
@@ -59,7 +59,7 @@ def run_job(
                     .split("\n")
                 )
             )
-        terminal.show([summarize(progress.record, result, with_program_name)])
+        terminal.show([summarize(progress.record, result)])
     raise typer.Exit(EXIT_STATUS[result.status])
 
 

@@ -14,8 +14,8 @@ from orchestrator.cli.completion import lane_names
 from orchestrator.cli.options import FollowOption, JsonOption, SessionOption
 from orchestrator.cli.terminal import page, say, show_json
 from orchestrator.views import Result, listings, with_program_name
-from orchestrator.views.blame import blame_file, lay_out
-from orchestrator.views.inspection import Lens
+from orchestrator.views.blame import blame_file, format_blame
+from orchestrator.views.inspection import OpFilter
 from orchestrator.views.listings import op_line
 
 
@@ -38,7 +38,8 @@ def log(
         single_match([each] if each in ops.KINDS else [], "kind", each, list(ops.KINDS))
         for each in kind or ()
     ]
-    lane_id, path, lens = lane and record.find_lane(lane).id, file and project.name_of(file), Lens(search)
+    lane_id, path = lane and record.find_lane(lane).id, file and project.name_of(file)
+    op_filter = OpFilter(search)
     width = max(len(each.name) for each in record.state.lanes.values())
 
     def wanted(op: Op) -> bool:
@@ -47,7 +48,7 @@ def log(
             lane_id in (None, op.lane)
             and (not kinds or op.kind in kinds)
             and touches
-            and lens.admits(record, op)
+            and op_filter.matches(record, op)
         )
 
     def line(op: Op) -> str:
@@ -95,4 +96,4 @@ def blame(
     blamed = blame_file(project, project.name_of(file), session, line)
     if json:
         return show_json(blamed.lines)
-    return page(lay_out(blamed))
+    return page(format_blame(blamed))
