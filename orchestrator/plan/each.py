@@ -64,10 +64,8 @@ def plan_each(
         # A command that is not told its files would do the whole job in every lane.
         lanes = 1 if run and not takes_files(run) else needed
     if (count := min(lanes, len(paths))) > LANES_MAX:
-        raise UserError(
-            f"{len(paths):,} files would take {count:,} lanes, and the most is {LANES_MAX:,}.",
-            hint="Narrow the glob, or ask for fewer lanes with --lanes.",
-        )
+        message = f"{len(paths):,} files would take {count:,} lanes, and the most is {LANES_MAX:,}."
+        raise UserError(message, hint="Narrow the glob, or ask for fewer lanes with --lanes.")
     specs = (
         LaneSpec(
             name=f"each-{number:0{len(str(count))}}",

@@ -63,10 +63,8 @@ def _validated_lanes(plan: Plan) -> dict[str, LaneSpec]:
     if not plan.lanes:
         raise PlanError("The plan has no lanes.", hint="Add a lane with a name and a task.")
     if len(plan.lanes) > LANES_MAX:
-        raise PlanError(
-            f"The plan has {len(plan.lanes):,} lanes, and the most is {LANES_MAX:,}.",
-            hint="Give each lane more to do, or divide the job.",
-        )
+        hint = "Give each lane more to do, or divide the job."
+        raise PlanError(f"The plan has {len(plan.lanes):,} lanes, and the most is {LANES_MAX:,}.", hint=hint)
     if "\0" in (plan.check or ""):
         raise PlanError("The plan's check holds a NUL character.", hint="Remove it.", setting="check")
     lanes: dict[str, LaneSpec] = {}

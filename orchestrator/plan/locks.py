@@ -1,4 +1,4 @@
-"""Which lane may change which file. That follows from the plan alone, so lanes cannot deadlock."""
+"""Locks say which lane may change which file. They follow from the plan alone, so lanes cannot deadlock."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ _FIXED_PART = re.compile(r"(?:[^*?\[{]*/)?")
 
 
 class Locks:
-    """A lane's `files` are its own. Lanes whose claims overlap are ordered, along the order of `after`."""
+    """Each lane locks its `files`. Lanes whose locks overlap take turns, in an order that respects `after`."""
 
     def __init__(self, plan: Plan, tree: Tree) -> None:
         # The plan is valid, so any other name in `after` is a lane of an earlier round.
@@ -27,10 +27,8 @@ class Locks:
         # A path can only match claims that begin with it or with one of its directories.
         self._claims_at = defaultdict[str, set[int]](set)
         for place, globs in enumerate(self._globs):
-            for root in (
-                *globs.named,
-                *(_FIXED_PART.findall(pattern)[0].rstrip("/") for pattern in globs.patterns),
-            ):
+            fixed_parts = (_FIXED_PART.findall(pattern)[0].rstrip("/") for pattern in globs.patterns)
+            for root in (*globs.named, *fixed_parts):
                 self._claims_at[root].add(place)
         self._named = {name for globs in self._globs for name in globs.named.difference(globs.patterns)}
         self._before = self._order()
@@ -56,9 +54,8 @@ class Locks:
         known = path in self._existing or path in self._named
         for owner in claimants if known else claimants[:1]:
             first, second = sorted((owner, place))
-            if not (
-                first == second or self._earlier[second] >> first & 1 or (after_all_earlier and owner < place)
-            ):
+            is_ordered = first == second or self._earlier[second] >> first & 1
+            if not (is_ordered or (after_all_earlier and owner < place)):
                 return self._names[owner]
         return None
 
