@@ -49,11 +49,8 @@ class CommandRunner:
     ) -> CompletedCommand:
         """Run a command for its changes. They take effect only once the caller has logged them."""
         result = await self._execute(lane, tree, command)
-        files = {
-            path: file
-            for path, file in result.files.items()
-            if not any(map(is_git_directory, path.split("/")))
-        }
+        in_git = {path for path in result.files if any(map(is_git_directory, path.split("/")))}
+        files = {path: file for path, file in result.files.items() if path not in in_git}
         done = await self.complete(result)
         if scratch_lost:
             done = replace(done, notes=(*done.notes, SCRATCH_LOST))

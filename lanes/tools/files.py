@@ -5,16 +5,8 @@ from itertools import pairwise
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from lanes.files import (
-    PLACEHOLDER,
-    File,
-    Redactor,
-    Refusal,
-    Tree,
-    gains_placeholder,
-    is_binary,
-    placeholder_objection,
-)
+from lanes.files import File, Refusal, Tree, is_binary
+from lanes.files.redaction import PLACEHOLDER, Redactor, gains_placeholder, placeholder_objection
 from lanes.files.text import BOM, TextView, closest_passage, plain
 from lanes.tools.paging import paged
 from lanes.tools.paths import LaneFiles

@@ -25,8 +25,6 @@ def page(text: str, offset: int | None, limit: int | None = None, *, size: int =
         cut = lines.pop()
         lines = lines or [f"{cut[:size]}\n[This line is cut at {size} characters.]\n"]
     shown, last = "".join(lines), first + len(lines)
-    return (
-        shown
-        if last >= total
-        else f"{shown}\n[Lines {first + 1}-{last} of {total}. Go on with offset={last + 1}.]"
-    )
+    if last >= total:
+        return shown
+    return f"{shown}\n[Lines {first + 1}-{last} of {total}. Go on with offset={last + 1}.]"

@@ -5,17 +5,8 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lanes.files import (
-    Contents,
-    File,
-    Redactor,
-    Refusal,
-    Tree,
-    gains_placeholder,
-    is_git_directory,
-    parents,
-    placeholder_objection,
-)
+from lanes.files import Contents, File, Refusal, Tree, is_git_directory, parents
+from lanes.files.redaction import Redactor, gains_placeholder, placeholder_objection
 from lanes.git.ignored import IgnoredFiles
 from oplog import Entry, content_id
 

@@ -23,21 +23,16 @@ def skills(root: Path, notify: Callable[[str], None]) -> str:
             if in_project and not path.resolve().is_relative_to(root):
                 notify(f"Ignoring the skill {path}: it is a link that leads out of the repository.")
             elif (about := _front_matter(path)).get("description"):
-                name, description = (
-                    about.get("name") or path.parent.name,
-                    " ".join(str(about["description"]).split()),
-                )
+                name = about.get("name") or path.parent.name
+                description = " ".join(str(about["description"]).split())
                 place = path.relative_to(root) if in_project else path
                 found[str(name)] = f"\n- {name} ({place}): {description[:DESCRIPTION_CHARACTERS_MAX]}"
             else:
                 notify(
                     f"Ignoring the skill {path}: it needs YAML front matter with a description. Quote any colon."
                 )
-    return (
-        "".join(["\n\nSkills. When one fits the task, read its file first:", *found.values()])
-        if found
-        else ""
-    )
+    heading = "\n\nSkills. When one fits the task, read its file first:"
+    return "".join([heading, *found.values()]) if found else ""
 
 
 def read_user_skill(given: str) -> bytes | None:
@@ -46,11 +41,8 @@ def read_user_skill(given: str) -> bytes | None:
     for directory in user_directories() if path else ():
         if path and path.is_relative_to(directory) and path != directory:
             skill = directory / path.relative_to(directory).parts[0]
-            inside = (
-                skill.name != ".."
-                and (skill / "SKILL.md").is_file()
-                and path.resolve().is_relative_to(skill.resolve())
-            )
+            is_skill = skill.name != ".." and (skill / "SKILL.md").is_file()
+            inside = is_skill and path.resolve().is_relative_to(skill.resolve())
             return path.read_bytes() if inside and path.is_file() else None
     return None
 

@@ -51,12 +51,8 @@ class Conversation:
         """Take back the newest change to the user's files that is not yet undone, and return what was written."""
         async with self._opened() as runner:
             session = runner.session
-            standing = [
-                applied
-                for job in session.state.jobs
-                for applied in job.applies
-                if applied.writes and not applied.undo
-            ]
+            applies = (applied for job in session.state.jobs for applied in job.applies)
+            standing = [applied for applied in applies if applied.writes and not applied.undo]
             if not standing:
                 raise UserError(
                     "There is nothing to undo.", hint="No change of this conversation is in your files."
@@ -68,12 +64,10 @@ class Conversation:
 
     def points(self) -> list[Op]:
         """List the ops that `rewind` can go to, oldest first."""
-        state = self.record.state if self.record else None
-        return (
-            [op for op in state.parent.log if op.id in state.checkpoints and _is_resumable(op)]
-            if state
-            else []
-        )
+        if self.record is None:
+            return []
+        state = self.record.state
+        return [op for op in state.parent.log if op.id in state.checkpoints and _is_resumable(op)]
 
     async def rewind(self, op_id: str) -> tuple[Change, ...]:
         """Put the history and the files back as they were just after an op. The user's own edits are kept."""

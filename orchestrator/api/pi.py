@@ -90,10 +90,8 @@ class Pi:
         keep_history: bool = False,
     ) -> Result:
         """Give every matching file to exactly one lane, which does `task` to it or runs the command `run`."""
-        if (task is None) == (run is None):
-            raise UserError("--each needs either a task or --run, and not both.", hint="Give one of them.")
         sweep = Sweep(globs, task, run, exclude, lanes, sample, lane_check)
-        return await self.run_job("fanout", task or run or "", sweep, keep_history=keep_history)
+        return await self.run_job("fanout", task or run or "--each", sweep, keep_history=keep_history)
 
     async def audit(
         self,
@@ -241,7 +239,9 @@ class Pi:
         newest = None
         for record in self.project.read_all():
             # Damage in the newest session must be reported, but damage in an older one must not block a replay.
-            if (newest is None) if record.damage else (record.status != "done"):
-                return SessionRecord(self.project, record.state.id) if record.damage else record
+            if record.damage and newest is None:
+                return SessionRecord(self.project, record.state.id)
+            if not record.damage and record.status != "done":
+                return record
             newest = newest or record
         return newest or self.project.read()

@@ -123,6 +123,8 @@ def replay(
         _misuse("--say goes with --fork.", "Add --fork.")
     if fork and verify:
         _misuse("--fork and --verify do different things.", "Drop one of them.")
+    if verify and options.settings:
+        _misuse("--verify repeats the session under its logged settings.", "Drop the other options.")
     if verify:
         run_verify(op, json=options.json)
     if not fork:

@@ -19,8 +19,7 @@ def lane_names(incomplete: str) -> list[str]:
     def names(project: "Project") -> Iterable[str]:
         from orchestrator.api import SkimmedRecord
 
-        record = SkimmedRecord(project, project.store.find_session(None))
-        record.catch_up()
+        record = project.read(None, SkimmedRecord)
         return [lane.name for lane in (record.state.parent, *record.state.job.lanes.values())]
 
     return _offer(incomplete, names)

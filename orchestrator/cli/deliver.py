@@ -60,9 +60,7 @@ def undo(
     if json:
         return terminal.show_json(undone.result)
     record = pi.project.read(undone.result.session)
-    again = (
-        with_program_name(f" `pi apply --session {record.state.id}` brings it back.")
-        if record.state.job.undone
-        else ""
+    again = f" `pi apply --session {record.state.id}` brings it back." if record.state.job.undone else ""
+    return terminal.show(
+        [*diffstat(undone.writes, record.contents), with_program_name(f"Taken back.{again}")]
     )
-    return terminal.show([*diffstat(undone.writes, record.contents), f"Taken back.{again}"])

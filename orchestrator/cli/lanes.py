@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 
 from lanes.files import patch
 from oplog import UserError, ops
-from orchestrator.api import Project, SessionRecord, SkimmedRecord
+from orchestrator.api import Lane, Project, SessionRecord, SkimmedRecord
 from orchestrator.cli import terminal
 from orchestrator.cli.completion import lane_names, op_ids
 from orchestrator.cli.options import FollowOption, JsonOption, SessionOption
@@ -29,9 +29,7 @@ def list_lanes(
     json: JsonOption = False,
 ) -> None:
     """Show the tree of lanes."""
-    project = Project()
-    record = SkimmedRecord(project, project.store.find_session(session))
-    record.catch_up()
+    record = Project().read(session, SkimmedRecord)
     if watch and record.running:
         _watch(record, json)
     if json:
@@ -63,12 +61,11 @@ def inspect(
         from orchestrator.views.request import request_of  # Listing lanes saves 0.1 s without the models.
 
         return terminal.show_bytes(request_of(project, request) + b"\n")
-    record = SkimmedRecord(
-        project,
-        project.store.find_session(session),
-        lambda each: not lane or inherited or each.name == lane or each.id.startswith(lane),
-    )
-    record.catch_up()
+
+    def in_full(each: Lane) -> bool:
+        return not lane or inherited or each.name == lane or each.id.startswith(lane)
+
+    record = project.read(session, partial(SkimmedRecord, in_full=in_full))
     chosen = [record.find_lane(lane)] if lane else [record.state.parent, *listings.lane_tree(record)]
     op_filter = inspection.OpFilter(search, tools)
     if json and not follow:
@@ -102,11 +99,8 @@ def diff(
     record = project.read(session or (at and project.store.find_op(at)[0]))
     chosen = record.find_lane(lane)
     if at:
-        changes = (
-            then.all_work()
-            if (then := as_of(record, at, including=True)[0].state.lanes.get(chosen.id))
-            else []
-        )
+        then = as_of(record, at, including=True)[0].state.lanes.get(chosen.id)
+        changes = then.all_work() if then else []
     else:
         changes = chosen.all_work()
     text = patch(changes, record.contents)

@@ -52,13 +52,8 @@ def run_job(
     if not (options.json or result.audit):
         if options.with_patch:
             changes = progress.record.state.job.work.changes()
-            terminal.show(
-                coloured(
-                    patch(changes, progress.record.contents, binary=False)
-                    .decode(errors="replace")
-                    .split("\n")
-                )
-            )
+            text = patch(changes, progress.record.contents, binary=False).decode(errors="replace")
+            terminal.show(coloured(text.split("\n")))
         terminal.show([summarize(progress.record, result)])
     raise typer.Exit(EXIT_STATUS[result.status])
 

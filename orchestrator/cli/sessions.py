@@ -12,7 +12,7 @@ from orchestrator.api import Project, SessionRecord, SkimmedRecord, changes_in
 from orchestrator.cli import terminal
 from orchestrator.cli.completion import lane_names
 from orchestrator.cli.options import FollowOption, JsonOption, SessionOption
-from orchestrator.cli.terminal import page, say, show_json
+from orchestrator.cli.terminal import page, show_json
 from orchestrator.views import Result, listings, with_program_name
 from orchestrator.views.blame import blame_file, format_blame
 from orchestrator.views.inspection import OpFilter
@@ -43,13 +43,11 @@ def log(
     width = max(len(each.name) for each in record.state.lanes.values())
 
     def wanted(op: Op) -> bool:
-        touches = not path or any(f"{change.path}/".startswith(f"{path}/") for change in changes_in(op))
-        return (
-            lane_id in (None, op.lane)
-            and (not kinds or op.kind in kinds)
-            and touches
-            and op_filter.matches(record, op)
+        touches = path in (None, ".") or any(
+            f"{change.path}/".startswith(f"{path}/") for change in changes_in(op)
         )
+        chosen = lane_id in (None, op.lane) and (not kinds or op.kind in kinds)
+        return chosen and touches and op_filter.matches(record, op)
 
     def line(op: Op) -> str:
         return op_line(op, record.state.lanes[op.lane].name.ljust(width))
@@ -65,23 +63,20 @@ def log(
 
 
 def sessions(json: JsonOption = False) -> None:
-    """List the repository's sessions, newest first."""
     records = []
     for record in Project().read_all(SkimmedRecord):
         if record.damage:
-            say(with_program_name(f"{record.damage.message} {record.damage.hint}"))
+            terminal.notify(f"{record.damage.message} {record.damage.hint}")
         records += [record] if record.state.jobs else []
     if json:
         return show_json(
             [{**vars(Result.of(record)), "goal": record.state.job.started.goal} for record in records]
         )
     resumable = [record for record in records if record.status in ("crashed", "paused") and not record.damage]
-    advice = [
-        with_program_name(f"Go on with `pi replay {record.state.last_op}`.") for record in resumable[:1]
-    ]
-    return page(
-        [*listings.sessions(records), *advice] if records else ["This repository has no sessions yet."]
-    )
+    lines = listings.sessions(records) if records else ["This repository has no sessions yet."]
+    if resumable:
+        lines.append(with_program_name(f"Go on with `pi replay {resumable[0].state.last_op}`."))
+    return page(lines)
 
 
 def blame(

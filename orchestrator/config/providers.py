@@ -29,7 +29,7 @@ def remarks() -> list[str]:
     return [f"{found.path}: {remark}" for remark in found.remarks] if found else []
 
 
-def redactor_for(root: Path, directories: Iterable[str], settings: Settings | None = None) -> Redactor:
+def redactor_for(root: Path, directories: Iterable[str], settings: Settings) -> Redactor:
     return Redactor(known_secrets(root, directories, settings, keys=stored_keys()))
 
 

@@ -1,4 +1,4 @@
-"""A cloned repository has no say in how it is run until the user has approved its settings, byte for byte."""
+"""A project's `.pi/lanes/` is ignored until the user approves it with `pi trust`, and again after any change."""
 
 import os
 from hashlib import sha256

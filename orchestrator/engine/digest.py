@@ -44,11 +44,8 @@ def summary(lane: Lane) -> str:
     said = lane.dialogue.answer or (
         lane.attempt.ran.output[-500:] if lane.attempt.ran and lane.attempt.ran.status else ""
     )
-    return (
-        f"{lane.name}: {lane.status}. {lane.trouble}".strip()
-        + files
-        + (f"\n{indent(said.strip(), '  ')}" if said else "")
-    )
+    headline = f"{lane.name}: {lane.status}. {lane.trouble}".strip() + files
+    return f"{headline}\n{indent(said.strip(), '  ')}" if said else headline
 
 
 def of_plan(round: Round) -> list[str]:

@@ -24,7 +24,8 @@ def estimate(
         cached, output = turns * prefix + (attached + added // 2) * (turns - 1), turns * OUTPUT_TOKENS_A_TURN
         added += attached
         tokens += cached + added + output
-        if price := models.facts(lane.model(settings)).price:
+        if known := models.facts(lane.model(settings)).price:
+            price = known
             read = price.input if price.cache_read is None else price.cache_read
             usd += (cached * read + added * (price.cache_write or price.input) + output * price.output) / 1e6
     if not tokens:

@@ -25,11 +25,8 @@ class JobHooks:
         decision = lane.dialogue.decision
         if decision and decision.blocked:
             raise Refusal(decision.blocked)
-        return (
-            call.model_copy(update={"arguments": decision.arguments})
-            if decision and decision.arguments
-            else call
-        )
+        rewritten = decision and decision.arguments
+        return call.model_copy(update={"arguments": rewritten}) if rewritten else call
 
     async def before_changes(self, changes: tuple[Change, ...]) -> None:
         if not self.interactive:

@@ -7,7 +7,6 @@ from typing import Any
 
 import trio
 
-from lanes.files import Redactor
 from oplog import PiError, Settings, StorageError, UserError, listed, ops
 from orchestrator.config.providers import redactor_for
 from orchestrator.delivery.working_tree import WorkingTree
@@ -26,12 +25,8 @@ class JobRunner:
     kind: JobKind[Any]
     extensions: LoadedExtensions
 
-    @classmethod
-    def attach(
-        cls, session: Session, kind: JobKind[Any], extensions: LoadedExtensions, redact: Redactor
-    ) -> "JobRunner":
-        session.redact, session.listeners = redact, extensions.observers
-        return cls(session, kind, extensions)
+    def __post_init__(self) -> None:
+        self.session.listeners = self.extensions.observers
 
     @classmethod
     def for_logged(cls, session: Session, kind: JobKind[Any], job: Job) -> "JobRunner":
@@ -41,7 +36,8 @@ class JobRunner:
         if lacking := [name for name in job.started.extensions if name not in extensions.names]:
             message = f"The session ran with extensions that are not in force now: {listed(lacking)}."
             raise UserError(message, hint="Put them back, or run `pi trust` if they are the project's.")
-        return cls.attach(session, kind, extensions, redactor_for(root, job.base.files_under, job.settings))
+        session.redact = redactor_for(root, job.base.files_under, job.settings)
+        return cls(session, kind, extensions)
 
     def open_context(
         self, *, providers: Settings | None = None, **policy_changes: bool

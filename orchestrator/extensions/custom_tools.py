@@ -55,11 +55,9 @@ class CustomTool(Value):
     def as_tool(self) -> Tool[_AnyArguments]:
         schema = {"type": "object", "properties": {}, **self.input_schema}
         # With an empty registry, a `$ref` cannot make a request.
-        validator, starts, turn = (
-            Draft202012Validator(schema, registry=Registry()),
-            deque[float](),
-            trio.Lock(),
-        )
+        validator = Draft202012Validator(schema, registry=Registry())
+        starts = deque[float]()
+        turn = trio.Lock()
 
         def as_bash(given: _AnyArguments) -> BashArguments:
             properties = schema["properties"]

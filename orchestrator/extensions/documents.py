@@ -56,11 +56,8 @@ class YamlDocument:
 
     def unknown(self, place: Sequence[str | int], kind: str, name: str, valid: Iterable[str]) -> UserError:
         near = nearest(name, valid)
-        return self.error(
-            place,
-            f"there is no {kind} {name!r}.",
-            f"The nearest is {near!r}." if near else "Remove it.",
-        )
+        hint = f"The nearest is {near!r}." if near else "Remove it."
+        return self.error(place, f"there is no {kind} {name!r}.", hint)
 
     def error(self, place: Sequence[str | int], problem: str, hint: str) -> UserError:
         node, line = self.root, 0

@@ -7,16 +7,8 @@ from pathlib import Path
 from lanes.files import Globs, Tree
 from oplog import LaneSpec, Plan, Settings, UserError, listed, ops
 from orchestrator.delivery import plan_files
-from orchestrator.engine import (
-    BASIC_TOOLSET,
-    JobContext,
-    JobKind,
-    JobRequest,
-    JobSetup,
-    StartFields,
-    check_usable,
-    prompts,
-)
+from orchestrator.engine import BASIC_TOOLSET, JobContext, check_usable, prompts
+from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
 from orchestrator.jobs.delegation import delegation_toolset
 from orchestrator.plan import plan_each
 
@@ -74,11 +66,8 @@ class FanoutJob(JobKind[FanoutOptions]):
                     setup.notify(f"Left out, as secret files or symbolic links: {listed(passed_over)}.")
                 return {"plan": plan_each(Tree(setup.scan.base), setup.contents, **vars(sweep))}
             case None:
-                return {
-                    "prompt": prompts.planning(
-                        self.orientation(request, setup), _IF_INDIVISIBLE, request.goal
-                    )
-                }
+                orientation = self.orientation(request, setup)
+                return {"prompt": prompts.planning(orientation, _IF_INDIVISIBLE, request.goal)}
 
     async def next_round(self, context: JobContext) -> ops.Planned | None:
         """Give a failed check to a `repair` lane. A codemod needs no model, but is repaired if one is set."""

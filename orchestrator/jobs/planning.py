@@ -16,7 +16,7 @@ _IF_INDIVISIBLE = (
 
 
 class PlanJob(JobKind[Path]):
-    """The option is the path of the plan to write."""
+    """`request.options` is the path of the plan to write."""
 
     policy = JobPolicy(read_only=True, runs_check=False)
     # The preamble is that of a fan-out, so that the cached history is reused when the plan is run.

@@ -14,16 +14,8 @@ from lanes.tools.skills import skills
 from lanes.workspace import describe
 from oplog import Preamble, Sandbox, UserError, listed, ops
 from orchestrator.config.providers import redactor_for
-from orchestrator.engine import (
-    DRIVERS,
-    JobKind,
-    JobRequest,
-    JobRunner,
-    JobSetup,
-    StartFields,
-    Toolset,
-    require_model,
-)
+from orchestrator.engine import DRIVERS, JobRunner, Toolset, require_model
+from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
 from orchestrator.extensions.loading import LoadedExtensions, load_extensions
 from orchestrator.jobs.delegation import validate_plan
 from orchestrator.jobs.kinds import kind_named, kind_of
@@ -49,10 +41,8 @@ async def start_job(
         record = request.record or SessionRecord(project, project.store.create(base.id, request.goal))
         record.bases[base.id] = found.base
         with open_session(record, observer, world) as session:
-            state = session.state
-            runner = JobRunner.attach(
-                session, kind, extensions, redactor_for(root, found.base.files_under, request.settings)
-            )
+            state, runner = session.state, JobRunner(session, kind, extensions)
+            session.redact = redactor_for(root, found.base.files_under, request.settings)
             started = ops.Started(
                 lane=state.parent.id if state.jobs else state.id,
                 goal=request.goal,

@@ -10,7 +10,7 @@ from orchestrator.session import Job
 
 
 class TaskFileJob(JobKind[Path]):
-    """The option is the path of the task file."""
+    """`request.options` is the path of the task file."""
 
     policy = JobPolicy(user_wrote_commands=True)
 
@@ -22,11 +22,8 @@ class TaskFileJob(JobKind[Path]):
 
     def start(self, request: JobRequest[Path], setup: JobSetup) -> StartFields:
         tools = {tool.signature.name: tool for tool in (*BASIC_TOOLS, *setup.extensions.tools)}
-        return {
-            **super().start(request, setup),
-            "job": "run",
-            "steps": read_task_file(request.options, tools).steps,
-        }
+        steps = read_task_file(request.options, tools).steps
+        return {**super().start(request, setup), "job": "run", "steps": steps}
 
     def parent_driver(self, job: Job) -> LaneDriver:
         return StepsDriver()

@@ -37,9 +37,8 @@ class NameConflicts:
                 self._contents.read(each.oid) for each in (began, change.before, theirs, change.after)
             )
             if not added_keys(base, versions[0]).isdisjoint(added_keys(base, versions[1])):
-                from lanes.merge.structure.duplicates import (
-                    duplicate_declarations,  # Most jobs never need the parsers.
-                )
+                # Most jobs never get here, and do not pay for importing the parsers.
+                from lanes.merge.structure.duplicates import duplicate_declarations
 
                 if names := duplicate_declarations(change.path, *versions):
                     yield Conflict(path=change.path, reason=f"both added a declaration of {listed(names, 5)}")

@@ -12,7 +12,7 @@ from orchestrator.merging.rungs import MergeAttempt, Merger, Resolution, take_si
 from orchestrator.session import Lane
 
 Editor = Callable[[str, bytes], bytes]
-"""An editor turns a path and its marked text into the settled text. If one side has no such file, empty means deleted."""
+"""This takes a path and its text with markers, and resolves it. If one side deleted the file, empty text deletes it."""
 Choice = Literal["ours", "theirs"] | Editor
 
 
@@ -57,11 +57,8 @@ async def by_user(merger: Merger, lane: Lane, choice: Choice) -> None:
 
 
 def _conflicted(parent: Lane) -> list[Lane]:
-    return [
-        lane
-        for lane in parent.children.values()
-        if lane.status == "conflicted" and lane.attempt.conflicted_with
-    ]
+    conflicted = (lane for lane in parent.children.values() if lane.status == "conflicted")
+    return [lane for lane in conflicted if lane.attempt.conflicted_with]
 
 
 def _our_sides(conflict: FileConflict) -> set[tuple[str, bytes]]:

@@ -20,6 +20,7 @@ from orchestrator.session.status import LaneStatus
 FOLLOW_S = 0.1
 
 SessionStatus = Literal["running", "done", "incomplete", "paused", "crashed"]
+_RecordType = Callable[["Project", str], "SessionRecord"]
 
 
 def changes_in(op: Op) -> tuple[Change, ...]:
@@ -73,19 +74,17 @@ class Project:
 
     def shown(self, logged_name: str) -> str:
         """Return a logged path as the user would type it, relative to their directory."""
-        return (
-            logged_name
-            if os.path.isabs(logged_name)
-            else os.path.relpath(self.repository.root / logged_name, self.directory)
-        )
+        if os.path.isabs(logged_name):
+            return logged_name
+        return os.path.relpath(self.repository.root / logged_name, self.directory)
 
-    def read(self, session: str | None = None) -> "SessionRecord":
+    def read(self, session: str | None = None, kind: "_RecordType | None" = None) -> "SessionRecord":
         """Read the session whose ID begins with `session` or, without one, the newest."""
-        record = SessionRecord(self, self.store.find_session(session))
+        record = (kind or SessionRecord)(self, self.store.find_session(session))
         record.catch_up()
         return record
 
-    def read_all(self, kind: "type[SessionRecord] | None" = None) -> Iterator["SessionRecord"]:
+    def read_all(self, kind: "_RecordType | None" = None) -> Iterator["SessionRecord"]:
         """Read every session, newest first. A damaged one is read as far as possible, and has its `damage` set."""
         for session in self.store.sessions():
             record = (kind or SessionRecord)(self, session)
@@ -137,11 +136,8 @@ class SessionRecord:
     def final_check(self) -> ops.Checked | None:
         """Return the result of the job's check, if it has run on the parent's current tree."""
         job, parent = self.state.job, self.state.parent
-        return (
-            parent.checks.results.get((job.check, parent.tree.id))
-            if job.check and parent.checks.results
-            else None
-        )
+        results = parent.checks.results
+        return results.get((job.check, parent.tree.id)) if job.check and results else None
 
     def succeeded(self) -> bool:
         """True if every lane has merged and the parent has answered, which it cannot do past a failed check."""
@@ -168,6 +164,8 @@ class SessionRecord:
     def find_lane(self, asked: str) -> Lane:
         """Find a lane by its name, preferring the latest job's lanes, or by a prefix of its ID."""
         current, everyone = self.state.job.lanes.values(), self.state.lanes.values()
+        if asked == self.state.parent.name:
+            return self.state.parent
         found = (
             [lane for lane in current if lane.name == asked]
             or [lane for lane in everyone if lane.name == asked]

@@ -105,10 +105,8 @@ class SessionState:
         self._reopen_parent()
         for lane in self.lanes.values():
             if op.preamble:
-                lane.dialogue.history, lane.dialogue.inherited = (
-                    lane.dialogue.history.without_reasoning(),
-                    None,
-                )
+                lane.dialogue.history = lane.dialogue.history.without_reasoning()
+                lane.dialogue.inherited = None
             if lane.id not in self.job.lanes:
                 # The lane was left behind with an earlier job, so this job's edits must not settle its conflict.
                 lane.attempt.conflicted_with = None

@@ -10,7 +10,7 @@ from oplog import ops, writing_to
 POLL_S = 0.05
 
 Accept = Callable[[ops.Steered], Awaitable[None]]
-"""The session's writer makes a request durable in the log with such a function."""
+"""This callback logs a request, and returns once the op is on disk."""
 
 
 def post(directory: Path, request: ops.Steered) -> Path:

@@ -12,6 +12,8 @@ from oplog import Change, Op, UserError, listed, ops
 from orchestrator.session import Project, SessionRecord, changes_in
 from orchestrator.views.text import Styled
 
+RENAME_CANDIDATES_MAX = 20
+
 
 @dataclass(eq=False)
 class Version:
@@ -73,8 +75,11 @@ class VersionGraph:
         if origin and origin.before:
             sources.append(self._find(lane, origin.path, origin.before.oid) or Version(origin.before.oid))
         if merging:
-            # If the lane has no version of this path, the other side may have renamed a file that it changed.
-            sources += [own[change.path]] if change.path in own else list(own.values())[:20]
+            # A merged file also comes from the lane's own version. If the lane has none at this path,
+            # another lane renamed the file, so try some of the files that this lane changed.
+            sources += (
+                [own[change.path]] if change.path in own else list(own.values())[:RENAME_CANDIDATES_MAX]
+            )
         return sources
 
     def _renamed_from(self, lane: str, addition: Change) -> Change | None:

@@ -26,9 +26,6 @@ def request_of(project: Project, prefix: str) -> bytes:
         )
     state = record.state
     redact = redactor_for(project.repository.root, state.job.base.files_under, state.job.settings)
-    request = complete_request(
-        Request(op.lane, model, state.preamble, history),
-        state,
-        Attachments(state.job.base, record.contents, redact),
-    )
+    attachments = Attachments(state.job.base, record.contents, redact)
+    request = complete_request(Request(op.lane, model, state.preamble, history), state, attachments)
     return body_of(replace(request, output_max=op.output_max), state.job.settings)

@@ -34,7 +34,7 @@ def provides_name(document: ParsedFile, ref: NameReference) -> bool:
 
 
 def count_uses(document: ParsedFile, ref: NameReference, read: ReadFile) -> int:
-    """Count the uses, in this version of the using file, that resolve to the name in the defining file."""
+    """Count the uses of `ref.name`, as `ref.definer` defines it, in `document`, a version of `ref.user`."""
     system = module_system(ref.user)
     if ref.word not in document.text or system is None or system is not module_system(ref.definer):
         return 0

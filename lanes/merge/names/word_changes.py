@@ -1,4 +1,4 @@
-"""This module guesses, without parsing, which names a change removes or uses. It errs towards too many."""
+"""This module guesses, without parsing, which names a change removes or uses. The guess may include extra names."""
 
 import re
 from collections import Counter

@@ -45,7 +45,7 @@ def ancestors(node: Node) -> Iterator[Node]:
 
 
 def _as_utf8(text: bytes) -> bytes:
-    """Make the text valid UTF-8 for tree-sitter. Letters replace other bytes, so offsets stay the same."""
+    """tree-sitter needs UTF-8. In any other text, one letter replaces each non-ASCII byte, which keeps offsets."""
     try:
         text.decode()
     except UnicodeDecodeError:

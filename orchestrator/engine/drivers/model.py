@@ -26,11 +26,9 @@ class ModelDriver(LaneDriver):
         # A lane that is continued brings along its unmerged work from an earlier round.
         carried = await context.merger.attempt(lane, point.tree)
         conflicts, previous = tuple(each.conflict for each in carried.open), lane.attempt.previous_ending
-        said = (
-            [prompts.conflicts(_excerpts(context, carried.open), _rivals(lane, conflicts))]
-            if conflicts
-            else []
-        )
+        said = []
+        if conflicts:
+            said.append(prompts.conflicts(_excerpts(context, carried.open), _rivals(lane, conflicts)))
         if not lane.briefing.delivered:
             said.append(self.assignment(lane))
         elif previous and previous.reason in ("refused", "no progress", "stopped"):
@@ -88,9 +86,6 @@ def _rivals(lane: Lane, conflicts: Sequence[Conflict]) -> list[LaneSpec]:
     """List the lanes whose merged work this lane conflicts with."""
     assert lane.parent
     about = " ".join(f"{conflict.path} {conflict.reason}" for conflict in conflicts)
-    rivals = (
-        other
-        for other, merged in lane.parent.child_merges
-        if any(each.path in about for each in merged.changes)
-    )
+    merges = lane.parent.child_merges
+    rivals = (other for other, merged in merges if any(each.path in about for each in merged.changes))
     return [other.spec for other in dict.fromkeys(rivals) if other is not lane]

@@ -39,11 +39,8 @@ class _StepsAsModel:
     """This many messages of the lane's history belong to earlier jobs."""
 
     async def reply(self, request: Request) -> Response | Failure:
-        results = [
-            each
-            for each in request.history.messages()[self.earlier_messages :]
-            if isinstance(each, ToolResult)
-        ]
+        messages = request.history.messages()[self.earlier_messages :]
+        results = [each for each in messages if isinstance(each, ToolResult)]
         passed = [each for each in results if not each.error]
         number = len(passed) + 1
         # A replay counts turns from zero again, so it retries the failed step once.

@@ -1,16 +1,8 @@
 """`pi audit`: a round of lanes examines the files, and a second round tries to refute their findings."""
 
 from oplog import ops
-from orchestrator.engine import (
-    JobContext,
-    JobKind,
-    JobPolicy,
-    JobRequest,
-    JobSetup,
-    LaneDriver,
-    ModelDriver,
-    StartFields,
-)
+from orchestrator.engine import JobContext, JobPolicy, LaneDriver, ModelDriver
+from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
 from orchestrator.jobs.audit import outputs, prompts
 from orchestrator.jobs.audit.options import AuditOptions
 from orchestrator.jobs.audit.prepare import prepare

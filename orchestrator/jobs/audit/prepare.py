@@ -37,11 +37,9 @@ class _Scope:
 def prepare(job: JobRequest[AuditOptions], setup: JobSetup) -> tuple[Audit, Plan | None]:
     project, options, settings = job.project, job.options, job.settings
     found, contents, preamble = setup.scan, setup.contents, setup.preamble
-    files, model, task = (
-        found.base.files,
-        settings.lane_model or settings.model or "",
-        prompts.examine(job.goal),
-    )
+    files = found.base.files
+    model = settings.lane_model or settings.model or ""
+    task = prompts.examine(job.goal)
     since = TrustedRevision.of(project.repository, options.since, found) if options.since else None
     scope = _find_scope(project, options, since, found, contents)
     keys = {path: _key(path, scope.imports[path], files) for path in scope.sizes}
@@ -104,10 +102,8 @@ def _find_scope(
         hint = "Globs are relative to the repository's root, and `*` does not cross `/`."
         raise UserError(f"No file matches {', '.join(options.paths)}.", hint=hint)
     if since:
-        paths, outside = (
-            [path for path in paths if path in since.changed],
-            {path: why for path, why in outside.items() if path.rstrip("/") in since.changed},
-        )
+        paths = [path for path in paths if path in since.changed]
+        outside = {path: why for path, why in outside.items() if path.rstrip("/") in since.changed}
     scope, rules = _Scope({}, outside, {}), SkipRules(project.repository, paths, since, contents.read)
 
     def read(path: str) -> bytes:
@@ -120,13 +116,9 @@ def _find_scope(
         return content
 
     for path in paths:
-        if (
-            reason := "symbolic link"
-            if files[path].mode == "link"
-            else "the audit's own file"
-            if own.matches(path)
-            else rules.by_name(path)
-        ):
+        if files[path].mode == "link":
+            scope.skipped[path] = "symbolic link"
+        elif reason := "the audit's own file" if own.matches(path) else rules.by_name(path):
             scope.skipped[path] = reason
     scope.imports = import_graph([path for path in paths if path not in scope.skipped], read, among=files)
     for path in scope.imports.keys() - scope.sizes.keys() - scope.skipped.keys():

@@ -41,11 +41,8 @@ def review_plan(session: Session) -> Plan | None:
             job.started.goal, [(finding, _surroundings(session, job, finding)) for finding in batch]
         )
         reviews = tuple(finding.fingerprint for finding in batch)
-        specs.append(
-            LaneSpec(
-                name=f"review-{len(earlier) + len(specs) + 1}", task=task, context="fresh", reviews=reviews
-            )
-        )
+        name = f"review-{len(earlier) + len(specs) + 1}"
+        specs.append(LaneSpec(name=name, task=task, context="fresh", reviews=reviews))
     return Plan(lanes=tuple(specs)) if specs else None
 
 
@@ -55,12 +52,7 @@ def remember(record: SessionRecord) -> None:
     assert audit
     keys = orjson.loads(record.contents.read(audit.keys))
     final = {finding.fingerprint: finding for finding in all_findings(job)}
-    unreviewed = {
-        each
-        for lane in examiners(job)
-        for finding in reported_by(lane)
-        if final[each := finding.fingerprint].verdict == "unchecked"
-    }
+    unreviewed = {fingerprint for fingerprint, finding in final.items() if finding.verdict == "unchecked"}
     unreviewed -= {each for lane in reviewers(job) if lane.succeeded for each in lane.spec.reviews}
     found, doubtful = dict[str, tuple[str, ...]](), set[str]()
     for lane in examiners(job):

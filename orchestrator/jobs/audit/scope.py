@@ -90,11 +90,8 @@ class SkipRules:
 def outside_the_base(repository: Repository, found: Scan) -> Iterator[tuple[str, str]]:
     """Yield each path that is on disk but not in the base, with the reason."""
     for path in repository.ignored():
-        inside = (
-            list(islice(_files_under(repository.root, path), IGNORED_LISTED_MAX + 1))
-            if path.endswith("/")
-            else []
-        )
+        below = _files_under(repository.root, path) if path.endswith("/") else ()
+        inside = list(islice(below, IGNORED_LISTED_MAX + 1))
         yield from (
             (each, "ignored") for each in (inside if 0 < len(inside) <= IGNORED_LISTED_MAX else [path])
         )
@@ -121,37 +118,24 @@ def _is_mostly_unprintable(content: bytes) -> bool:
 
 
 def _files_under(root: Path, directory: str) -> Iterable[str]:
-    return (
-        os.path.relpath(os.path.join(place, name), root)
-        for place, _, names in os.walk(root / directory)
-        for name in names
-    )
+    for place, _, names in os.walk(root / directory):
+        yield from (os.path.relpath(os.path.join(place, name), root) for name in names)
 
 
 def _attributes(
     repository: Repository, paths: list[str], since: TrustedRevision | None
 ) -> dict[str, dict[str, bool]]:
     """Read `linguist-generated` and `linguist-vendored`, for the paths where `.gitattributes` sets or unsets them."""
-    asked, names = (
-        os.fsencode("".join(f"{path}\0" for path in paths)),
-        ("linguist-generated", "linguist-vendored"),
-    )
+    asked = os.fsencode("".join(f"{path}\0" for path in paths))
+    names = ("linguist-generated", "linguist-vendored")
     if since is None:
         answer = repository.git("check-attr", "-z", "--stdin", *names, stdin=asked)
     else:
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
             git(repository.root, "-c", "core.splitIndex=false", "read-tree", since.commit, variables=index)
-            answer = git(
-                repository.root,
-                "check-attr",
-                "-z",
-                "--stdin",
-                "--cached",
-                *names,
-                stdin=asked,
-                variables=index,
-            )
+            query = ("check-attr", "-z", "--stdin", "--cached", *names)
+            answer = git(repository.root, *query, stdin=asked, variables=index)
     fields, declared = os.fsdecode(answer).split("\0"), dict[str, dict[str, bool]]()
     for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
         if value != "unspecified":

@@ -38,12 +38,8 @@ class AuditResult:
         skipped = [{"path": path, "reason": reason} for path, reason in sorted(audit.skipped.items())]
         found = all_findings(job)
         new = [each for each in found if not _is_known(each, audit.known)]
-        return cls(
-            job.started.goal,
-            new,
-            Coverage(sorted(examined), sorted(failed), skipped, sorted(audit.reused)),
-            len(found) - len(new),
-        )
+        coverage = Coverage(sorted(examined), sorted(failed), skipped, sorted(audit.reused))
+        return cls(job.started.goal, new, coverage, len(found) - len(new))
 
     def reaches(self, severity: Severity) -> bool:
         """True if a finding is at least this severe. Unchecked findings count, and refuted ones do not."""
@@ -71,12 +67,9 @@ def reviewers(job: Job) -> list[Lane]:
 
 
 def reported_by(lane: Lane) -> Iterator[Finding]:
-    return (
-        finding
-        for op in lane.log
-        if isinstance(op, ops.Performed | ops.Forked)
-        for finding in op.findings or ()
-    )
+    for op in lane.log:
+        if isinstance(op, ops.Performed | ops.Forked):
+            yield from op.findings or ()
 
 
 def all_findings(job: Job) -> list[Finding]:

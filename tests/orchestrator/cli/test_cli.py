@@ -103,3 +103,11 @@ def test_outside_a_repository(tmp_path):
         "git init"
         in cli(tmp_path, "run", "Go.", status=2, GIT_CEILING_DIRECTORIES=str(tmp_path.parent)).stderr
     )
+
+
+def test_the_root_is_a_path_and_parent_is_always_the_top_lane(repo, model):
+    repo.write({"PLAN.md": "# Go\n\n## parent\n- run: echo 1 > a\n"})
+    session = cli_json(repo.root, "plan", "--fanout", "--from", "PLAN.md")["session"]
+    assert cli_json(repo.root, "lanes", "inspect", "parent")["id"] == session
+    assert "merged" in cli(repo.root, "log", "--file", ".").stdout
+    assert "logged settings" in cli(repo.root, "replay", "--verify", "--check", "false", status=2).stderr

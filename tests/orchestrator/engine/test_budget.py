@@ -116,3 +116,15 @@ async def test_a_bad_key_fails_once_and_the_session_can_go_on(repo, model, monke
     assert len(model.asked) == 1
     model.turns.clear()
     assert set(statuses(await Pi(repo.root).replay()).values()) == {"unchanged"}
+
+
+async def test_the_estimate_has_a_price_if_any_lane_has_one(repo, model):
+    class Reader(Observer):
+        async def confirm_plan(self, description):
+            self.description = description
+            return False
+
+    model.set(parent=[fanout(lane("paid", model="openai-chat/paid"), "free")])
+    prices = {"openai-chat/paid": {"price": {"input": 1, "output": 1}}}
+    await Pi(repo.root, observer=(reader := Reader()), models=prices).fanout("Go.")
+    assert " tokens, $0." in reader.description
