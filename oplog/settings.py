@@ -24,6 +24,10 @@ class Sandbox(Value):
     """Commands inherit the environment variables of these names."""
     expose: tuple[str, ...] = ()
     """Lanes may see the secret files, such as `.env`, that these globs match."""
+    memory_mb: PositiveInt | None = None
+    """A command and its children may use this much memory. The default depends on the machine."""
+    processes_max: PositiveInt | None = None
+    """A command may have this many processes and threads at once. The default is above what builds use."""
 
     @property
     def reaches_outside(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from lanes.files import File, Tree, gains_placeholder, is_git_directory, placeholder_objection
 from lanes.tools.paths import FileAccess
 from lanes.workspace import Command, CommandResult, Workspace
-from oplog import Change
+from oplog import Change, Entry, content_id
 from oplog.writer import Journal
 
 HEAD_CHARACTERS = 4_000
@@ -56,7 +56,10 @@ class CommandRunner:
             done = replace(done, notes=(*done.notes, SCRATCH_LOST))
         if objection := self._objection(lane, tree, files):
             return replace(done, notes=(*done.notes, f"Rolled back: {objection}"), objection=objection)
-        versions = {path: (tree.get(path), file) for path, file in files.items()}
+        # The log must be able to rebuild a changed file that is in no snapshot.
+        await self.files.contents.keep(*(file.content for file in result.originals.values()))
+        before = {path: Entry(file.mode, content_id(file.content)) for path, file in result.originals.items()}
+        versions = {path: (tree.get(path) or before.get(path), file) for path, file in files.items()}
         return replace(done, changes=await self.files.contents.store(versions))
 
     async def check(self, lane: str, tree: Tree, command: Command) -> CompletedCommand:

@@ -27,6 +27,12 @@ class CommandResult:
     notes: tuple[str, ...] = ()
     """Notes give the model and the user further facts, such as the option that allows a blocked action."""
     seconds: float = 0
+    originals: Mapping[str, File] = field(default_factory=dict)
+    """Where `files` changes a file of the user's that is in no tree, such as an ignored one, this is how it was."""
+    dropped: Mapping[str, str] = field(default_factory=dict)
+    """The command changed these paths, and they are not scratch, but they cannot be delivered. Each has its reason."""
+    setup_failed: bool = False
+    """True if `setup` failed, so that the command did not run."""
 
 
 @dataclass(frozen=True, slots=True)

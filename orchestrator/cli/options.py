@@ -76,6 +76,8 @@ def _agent_options(
     expose: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Let lanes see these secret files.")
     ] = None,
+    memory: Annotated[int | None, Option(min=1, metavar="MB", help="For each command.")] = None,
+    max_processes: Annotated[int | None, Option(min=1, metavar="N", help="For each command.")] = None,
     no_sandbox: Annotated[bool, Option("--no-sandbox", help="Run commands unconfined.")] = False,
 ) -> AgentOptions:
     sandbox = _given(
@@ -87,6 +89,8 @@ def _agent_options(
         allow_write=allow_write,
         env=env,
         expose=expose,
+        memory_mb=memory,
+        processes_max=max_processes,
     )
     settings = _given(
         model=model,

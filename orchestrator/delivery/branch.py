@@ -11,7 +11,7 @@ from lanes.git import GitError, Repository
 from lanes.git.snapshot import list_commit, uncommitted
 from lanes.merge.trees import merge_into
 from oplog import Change, Entry, NetChanges, UserError, content_id, listed
-from orchestrator.delivery.destination import ApplyRefused, Destination
+from orchestrator.delivery.destination import ApplyRefused, Destination, IsChecked
 from orchestrator.session import Lane, SessionRecord
 
 SUBJECT_CHARACTERS_MAX = 72
@@ -25,7 +25,7 @@ class Branch(Destination):
     name: str
     commits: int = 0
 
-    async def deliver(self) -> None:
+    async def deliver(self, is_checked: IsChecked = lambda tree: True) -> None:
         self.commits = await _build_branch(self.record, self.name)
 
 

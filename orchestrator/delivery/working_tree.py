@@ -11,7 +11,7 @@ from lanes.git.snapshot import scan
 from lanes.merge.trees import MergedTree, Steps, merge_into, merge_steps
 from oplog import Change, Conflict, UserError, listed, ops
 from orchestrator.delivery import writing
-from orchestrator.delivery.destination import ApplyRefused, Destination
+from orchestrator.delivery.destination import ApplyRefused, Destination, IsChecked
 from orchestrator.session import Job, Lane
 from orchestrator.session.writer import Session
 
@@ -22,7 +22,7 @@ class WorkingTree(Destination):
         self._contents = session.contents
         self._root = session.project.repository.root
 
-    async def deliver(self) -> None:
+    async def deliver(self, is_checked: IsChecked = lambda tree: True) -> None:
         job = self._session.state.job
         if changes := job.undelivered():
             await self._apply(job, changes, [changes], undo=False)
