@@ -9,7 +9,7 @@ from oplog.history import History
 from oplog.ids import content_id, lane_id, op_id
 from oplog.messages import Message, Preamble, Prompt, Reply, ToolCall, ToolResult, ToolSpec, Usage
 from oplog.ops import Conflict, Op, Snapshot
-from oplog.plans import LaneSpec, Plan, Step
+from oplog.plans import LaneSpec, Plan, Step, SweepScope
 from oplog.providers import CacheKind, ModelSpec, Price, ProtocolName, ProviderSpec, RequestOptions
 from oplog.reader import Reader
 from oplog.settings import MergeRule, Regenerate, Sandbox, Settings

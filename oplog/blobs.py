@@ -1,7 +1,7 @@
 """Large payloads, stored once under their hash and shared by all of a repository's sessions."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from threading import get_ident
 
@@ -13,6 +13,8 @@ from oplog.ids import content_id
 class Blobs:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
+        self.sync_files: Callable[[Collection[Path]], None] = sync_files
+        """A simulated disk replaces this, to learn what would survive a power cut."""
 
     def get(self, oid: str) -> bytes | None:
         path = self.directory / oid
@@ -40,7 +42,7 @@ class Blobs:
                     make_private_directory(self.directory)
                     draft.touch(0o600)
                     draft.write_bytes(new[oid])
-                sync_files(drafts.values())
+                self.sync_files(drafts.values())
                 for oid, draft in drafts.items():
                     draft.replace(self.directory / oid)
                 if oids:

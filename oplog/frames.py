@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from oplog.ops import Op
 
-FORMAT = 1
+FORMAT = 2
 ENVELOPE = re.compile(
     rb'\{(?:"format":\d+,)?"seq":\d+,"id":"(?P<id>\w*)","lane":"(?P<lane>\w*)","at":"[^"]*","kind":"(?P<kind>\w*)"'
 )

@@ -25,6 +25,8 @@ class Snapshot(Value):
     """This names the blob that lists the differences."""
     without: tuple[OsText, ...] = ()
     """These paths are left out: `pi plan` wrote them, and they are not part of the project."""
+    branch: OsText | None = None
+    """This is the ref that was checked out, or `HEAD` if none was. Format 1 did not record it."""
 
 
 class Conflict(Value):
@@ -117,6 +119,9 @@ class Performed(BaseOp):
     """If the tool ran a command, this is its exit status."""
     saved_output: str | None = None
     """If the output was too long for the result, this names the blob that holds all of it."""
+    dropped: dict[OsText, Text] | None = None
+    """The command changed these paths in ways that cannot be delivered, each for the reason given."""
+    setup_failed: bool | None = None
     findings: tuple[Finding, ...] | None = None
     rulings: tuple[Ruling, ...] | None = None
     seconds: float = 0
@@ -146,6 +151,7 @@ class Ran(BaseOp):
     output: Text
     saved_output: str | None = None
     status: int | None
+    dropped: dict[OsText, Text] | None = None
     objection: Text | None = None
     """If the command's changes were rolled back, this says why."""
     changes: tuple[Change, ...] = ()
@@ -227,6 +233,8 @@ class Checked(BaseOp):
     tree: str
     baseline: bool = False
     """True if the check ran on the base, to tell old failures from new ones."""
+    destination: Literal["working tree", "branch"] | None = None
+    """If set, the check ran on the result as merged with the user's later work, on its way to this place."""
     status: int | None
     output: Text
     saved_output: str | None = None
@@ -234,7 +242,7 @@ class Checked(BaseOp):
 
     @property
     def incidental(self) -> bool:
-        return self.baseline
+        return self.baseline or self.destination is not None
 
 
 class Applying(BaseOp):
@@ -251,11 +259,17 @@ class Applying(BaseOp):
     writes: tuple[Change, ...]
     """These are the same changes, merged with the user's edits since the job began."""
     drifted: bool = False
-    """True if the user's files had changed, so that the result is not the tree that was checked."""
+    """True if the user's files had changed since the job began."""
+    permissions: dict[OsText, int] | None = None
+    """These are the modes of the files and directories that it removes, and of those that it creates from them."""
 
 
 class Applied(BaseOp):
     kind: Literal["applied"] = "applied"
+    tree: str | None = None
+    """After an apply, the user's files hold the tree with this ID."""
+    aborted: bool | None = None
+    """True if the write was rolled back, so that it counts as never made."""
 
 
 class Finished(BaseOp):
@@ -293,6 +307,13 @@ class Steered(IncidentalOp):
     text: Text | None = None
 
 
+class Reserved(IncidentalOp):
+    """A request is about to be sent. If no reply or fault is logged for it, it is charged this `usage`."""
+
+    kind: Literal["reserved"] = "reserved"
+    usage: Usage
+
+
 class Faulted(IncidentalOp):
     kind: Literal["faulted"] = "faulted"
     fault: Text
@@ -313,6 +334,8 @@ class Resumed(IncidentalOp):
     kind: Literal["resumed"] = "resumed"
     settings: Settings | None = None
     """If the user changed the settings, these hold from here on."""
+    recheck: bool | None = None
+    """True if the job's failed check is to run again."""
 
 
 Op = Annotated[
@@ -335,6 +358,7 @@ Op = Annotated[
     | Began
     | Branched
     | Steered
+    | Reserved
     | Faulted
     | Paused
     | Resumed,

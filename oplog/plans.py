@@ -39,10 +39,17 @@ class LaneSpec(Value):
         return bool(self.attached or self.reviews)
 
 
+class SweepScope(Value):
+    globs: tuple[OsText, ...]
+    sampled: bool = False
+    """True if the lanes were given only some of the files that match."""
+
+
 class Plan(Value):
     lanes: tuple[LaneSpec, ...]
     brief: Text = ""
     check: OsText | None = None
+    sweep: SweepScope | None = None
 
 
 class Step(Value):

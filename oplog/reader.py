@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from oplog import frames
 from oplog.errors import CorruptLog, UserError
+from oplog.migrations import upgraded_from_1
 from oplog.ops import Op
 
 
@@ -19,6 +20,7 @@ class Reader:
         """The last whole line ends here. Anything after it is torn by a crash, or still being written."""
         self.checksum = 0
         self.seq = 0
+        self.format = frames.FORMAT
         self._last_line = b""
 
     def __iter__(self) -> Iterator[Op]:
@@ -31,7 +33,7 @@ class Reader:
             if op.seq != self.seq:
                 raise self._damage(self.seq, f"it is numbered {op.seq}", before)
             before = line
-            yield op
+            yield upgraded_from_1(op) if self.format == 1 else op
 
     def lines(self) -> Iterator[bytes]:
         """Yield the stored lines, with their checksums verified but their JSON not parsed."""
@@ -40,7 +42,8 @@ class Reader:
             for line in file:
                 if not line.endswith(b"\n"):
                     return
-                if self.seq == 0 and (version := frames.format_of(line) or 0) > frames.FORMAT:
+                self.format = (frames.format_of(line) or 0) if self.seq == 0 else self.format
+                if (version := self.format) > frames.FORMAT:
                     message = f"{self.path} is in log format {version}, and this pi-lanes reads up to {frames.FORMAT}."
                     raise UserError(message, hint="Upgrade pi-lanes to open a session from a newer version.")
                 if (checksum := frames.verify(line, self.checksum)) is None:

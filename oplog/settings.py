@@ -1,5 +1,6 @@
 """The choices that a job runs under. They are logged, so a replay runs under the same ones."""
 
+import os
 from typing import Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -59,6 +60,8 @@ class Settings(Value):
     check: OsText | None = None
     setup: OsText | None = None
     apply: bool = True
+    dry_run: bool = False
+    """If true, nothing is applied by this job, or by a later one that continues its session."""
     mode: Literal["read-only", "confirm", "auto"] | None = None
     """By default confined commands run, and unconfined ones are confirmed."""
     jobs: PositiveInt = 16
@@ -73,3 +76,7 @@ class Settings(Value):
     merge: dict[str, MergeRule] = Field(default_factory=dict)
     """A conflict in a file is settled by the rule of the first glob that matches it."""
     sandbox: Sandbox = Sandbox()
+
+    def command_slots(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.command_jobs or cores or 1

@@ -4,13 +4,13 @@ import fcntl
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oplog.blobs import Blobs
-from oplog.disk import make_private_directory, writing_to
+from oplog.disk import make_private_directory, sync_path, writing_to
 from oplog.errors import CorruptLog, UserError
 from oplog.frames import ENVELOPE
 from oplog.ids import session_id
@@ -58,18 +58,22 @@ class Store:
         return sorted((session for session in times if times[session]), key=times.__getitem__, reverse=True)
 
     def lock(self) -> "BaseFileLock":
-        """Return the repository's lock, which is held while a session is numbered or a result is applied."""
+        """Return the repository's lock, which is held while the user's files are scanned or written."""
         with writing_to(self.directory):
             make_private_directory(self.directory)
         return _file_lock(self.directory / ".lock")
 
     def create(self, base: str, goal: str) -> str:
         """Claim the next ID for this base and goal. A directory outlives its log, so no ID is reused."""
-        with writing_to(self.directory), self.lock():
-            candidates = (session_id(base, goal, ordinal) for ordinal in count(1))
-            session = next(name for name in candidates if not (self.directory / name).exists())
-            make_private_directory(self.directory / session)
+        with writing_to(self.directory):
+            make_private_directory(self.directory)
+            for ordinal in count(1):
+                # Only one caller can make a directory, so this needs no lock that could block the event loop.
+                with suppress(FileExistsError):
+                    (self.directory / (session := session_id(base, goal, ordinal))).mkdir(mode=0o700)
+                    break
             self.log_path(session).touch(0o600)
+            sync_path(self.directory)
         return session
 
     @contextmanager

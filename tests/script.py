@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from collections import defaultdict
+from dataclasses import replace
 
 from orchestrator.demo.server import Fault
 
@@ -76,6 +77,11 @@ def fanout(*lanes, **more):
 
 def statuses(result):
     return {each.name: each.status for each in result.lanes}
+
+
+def without_cost(result):
+    """A request that a crash cuts off is charged, so only the cost may depend on crashes."""
+    return replace(result, usage=None, lanes=[replace(each, usage=None) for each in result.lanes])
 
 
 def cli(directory, *arguments, status=0, **environment):

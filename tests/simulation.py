@@ -113,6 +113,7 @@ class Outside:
             f"{asking.name} bought reply {turn} again after building on it",
         )
         self.furthest[asking.name] = turn
+        promise(asking.reserved, "a request was sent without a logged reservation")
         await trio.sleep(self.chance.expovariate(1))
         while "retry" in self.faults and self.chance.random() < 0.1:
             await request.on_retry("overloaded", 1, Usage(input=self.chance.randint(0, 1)))

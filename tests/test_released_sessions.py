@@ -4,6 +4,7 @@ The expected values are those that the released version gave. Only the command a
 """
 
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -155,7 +156,8 @@ def current_log(repo, name):
 
 
 def outline(log):
-    return [(op["id"], op["lane"], op["kind"]) for op in map(json.loads, log.splitlines())]
+    ops = map(json.loads, log.splitlines())
+    return [(op["id"], op["lane"], op["kind"]) for op in ops if op["kind"] != "reserved"]
 
 
 def turns_asked(model):
@@ -383,3 +385,10 @@ async def test_a_written_plan_continues_its_session_and_its_lanes_inherit_the_ex
     await pi.undo()
     assert repo.files() == before
     await assert_carried_on_soundly(repo, "plan")
+
+
+def test_an_output_that_format_1_saved_is_still_found_missing(repo, restore):
+    restore("finished")
+    saved = re.search(rb"output:([0-9a-f]{40})", stored_log("finished"))[1].decode()
+    (repo.root / ".git/pi/.blobs" / saved).unlink()
+    assert saved in cli(repo.root, "fsck", status=1).stdout

@@ -12,13 +12,12 @@ from oplog.writer import Journal
 class ModelClient:
     journal: Journal
     models: Model
+    """This must make the journal durable before a request leaves the process."""
     preamble: Preamble
 
     async def ask(
         self, lane: str, model: str, history: History, on_text: Callable[[str], None] | None = None
     ) -> Response | Failure:
-        # The request depends on logged ops, so they must be durable before it leaves the process.
-        await self.journal.sync()
         return await self.models.reply(Request(lane, model, self.preamble, history, on_text))
 
     def count_tokens(self, history: History) -> int:

@@ -40,6 +40,10 @@ class LaneState:
     scratch: Literal["none", "kept", "lost"] = "none"
     """Scratch is what the lane's commands left outside its tree, such as installed packages."""
     ending: ops.Ended | None = None
+    reserved: Usage | None = None
+    """A request that may cost this much has been sent, and has no reply yet."""
+    setup_failed: bool = False
+    """True if the lane's last command did not run, because `setup` failed."""
 
     def fold(self, op: Op) -> None:
         dialogue, progress = self.dialogue, self.progress
@@ -49,7 +53,10 @@ class LaneState:
                 progress.turns += 1
                 progress.idle_turns += 1
                 progress.seconds += op.seconds
-                self.usages.append(op.usage)
+                self._charge(op.usage)
+            case ops.Reserved():
+                self.charge_cut_off_request()
+                self.reserved = op.usage
             case ops.Performed(result=result):
                 call = dialogue.pending[0]
                 dialogue.add_result(result)
@@ -59,15 +66,17 @@ class LaneState:
                 )
                 self.change(op.changes)
                 if op.status is not None:
-                    self.scratch = "kept"
+                    self.scratch, self.setup_failed = "kept", bool(op.setup_failed)
             case ops.Prompted():
                 dialogue.add_prompt(op.text)
                 if op.cause == "user":
                     dialogue.inbox, progress.idle_turns = dialogue.inbox[1:], 0
             case ops.Faulted():
                 self.usages.append(op.usage)
+                # If the request is to be tried again, the reservation covers that attempt.
+                self.reserved = None if op.wait_s is None else self.reserved
             case ops.Compacted():
-                self.usages.append(op.usage)
+                self._charge(op.usage)
                 if op.of == "history":
                     dialogue.replace_with_summary(summary_history(op.summary), op)
             case ops.Decided():
@@ -88,6 +97,15 @@ class LaneState:
         # If the interrupted call is still pending, the model must be told that its outcome is unknown.
         self.dialogue.outcome_unknown &= bool(self.dialogue.pending)
         self.lose_scratch()
+
+    def charge_cut_off_request(self) -> None:
+        """Assume the worst of a request whose reply a crash cut off, since the provider may have billed it."""
+        if self.reserved:
+            self._charge(self.reserved)
+
+    def _charge(self, usage: Usage) -> None:
+        self.usages.append(usage)
+        self.reserved = None
 
     def lose_scratch(self) -> None:
         if self.scratch == "kept":

@@ -12,13 +12,15 @@ from oplog import UserError
 _NO_SIDE_EFFECTS = ("--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 _FIXED_VARIABLES = {"LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
 PINS = "refs/pi"
-_IN_PROGRESS = {
+# Git keeps these as files or directories whatever its ref storage.
+_STATE_FILES = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
 }
+# These are refs, which a reftable repository does not keep as files.
+_STATE_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
 class GitError(UserError):
@@ -111,7 +113,25 @@ class Repository:
 
     def operation_in_progress(self) -> str | None:
         """Return the name of the merge, rebase, cherry-pick or revert that the user is in the middle of, if any."""
-        return next((name for marker, name in _IN_PROGRESS.items() if (self.git_dir / marker).exists()), None)
+        found = self.git(
+            "cat-file", "--batch-check=found", stdin="\n".join(_STATE_REFS).encode()
+        ).splitlines()
+        by_file = (name for marker, name in _STATE_FILES.items() if (self.git_dir / marker).exists())
+        by_ref = (
+            name for name, answer in zip(_STATE_REFS.values(), found, strict=True) if answer == b"found"
+        )
+        return next(by_file, None) or next(by_ref, None)
+
+    def branch(self) -> str:
+        """Return the ref that is checked out, or `HEAD` if it is detached."""
+        return os.fsdecode(self.git("symbolic-ref", "--quiet", "HEAD", check=False)).rstrip("\n") or "HEAD"
+
+    def has_switched(self, branch: str, head: str | None) -> bool:
+        """True if the user has left `branch`, which was at `head`. A new commit on it is not a switch."""
+        if self.branch() != branch:
+            return True
+        # A detached HEAD has no name to compare, so it must still descend from the same commit.
+        return branch == "HEAD" and bool(self.git("rev-list", "-1", f"HEAD..{head}"))
 
     def head(self) -> str | None:
         """Return the current commit, or `None` if there are no commits yet."""

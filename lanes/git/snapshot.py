@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
+from posixpath import basename
 
 from pydantic import TypeAdapter
 
@@ -18,6 +19,8 @@ from oplog import Blobs, Change, CorruptLog, Entry, Mode, Snapshot, content_id
 
 MODES: dict[str, Mode] = {"100644": "file", "100664": "file", "100755": "exec", "120000": "link"}
 _BATCH_BYTES = 64 << 20
+DRAFT_PREFIX = ".pi-draft-"
+"""An apply names its temporary files so. They are never part of a snapshot."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Scan:
     """These files were left out because they hold secrets."""
     unreadable: list[str]
     """These files were left out because they are too large or we lack permission to read them."""
+    has_drafts: bool
 
     def pin(self, repository: Repository, blobs: Blobs) -> Snapshot:
         """Store the scan: a ref protects the commit from `git gc`, and a blob lists the uncommitted changes."""
@@ -41,7 +45,9 @@ class Scan:
         oid = None
         if self.changes:
             (oid,) = blobs.put([_manifest_adapter().dump_json(self.changes, exclude_defaults=True)])
-        return Snapshot(id=self.base.id, head=self.head, manifest=oid, without=self.without)
+        return Snapshot(
+            id=self.base.id, head=self.head, manifest=oid, without=self.without, branch=repository.branch()
+        )
 
 
 def scan(
@@ -52,6 +58,8 @@ def scan(
     committed = list_commit(repository, head)
     files, unreadable, batch, batch_bytes = dict(committed), [], list[bytes](), 0
     candidates = _possibly_changed(repository, head, committed)
+    drafts = {path for path in candidates.difference(committed) if basename(path).startswith(DRAFT_PREFIX)}
+    candidates -= drafts
     hidden = {path for path in {*files, *candidates} if secrets.hides(path, committed=path in committed)}
     for path in hidden.union(without):
         files.pop(path, None)
@@ -77,7 +85,9 @@ def scan(
     paths = sorted({*candidates, *hidden, *without})
     versions = ((path, committed.get(path), files.get(path)) for path in paths)
     changes = [Change(path=path, before=old, after=new) for path, old, new in versions if old != new]
-    return Scan(head, Base(lambda: files), changes, tuple(sorted(without)), sorted(hidden), unreadable)
+    return Scan(
+        head, Base(lambda: files), changes, tuple(sorted(without)), sorted(hidden), unreadable, bool(drafts)
+    )
 
 
 def load_base(repository: Repository, blobs: Blobs, snapshot: Snapshot) -> Base:

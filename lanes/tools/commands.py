@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from lanes.files import File, Tree, gains_placeholder, is_git_directory, placeholder_objection
 from lanes.tools.paths import FileAccess
@@ -11,6 +12,7 @@ from oplog.writer import Journal
 
 HEAD_CHARACTERS = 4_000
 TAIL_CHARACTERS = 12_000
+DROPPED_SHOWN_MAX = 20
 
 SCRATCH_LOST = (
     "What earlier commands installed, built or committed was discarded. The repository's files are intact."
@@ -29,6 +31,8 @@ class CompletedCommand:
     changes: tuple[Change, ...] = ()
     objection: str | None = None
     """If the command's changes were rolled back, this says why."""
+    dropped: dict[str, str] | None = None
+    setup_failed: bool = False
 
     @property
     def output(self) -> str:
@@ -60,7 +64,14 @@ class CommandRunner:
         await self.files.contents.keep(*(file.content for file in result.originals.values()))
         before = {path: Entry(file.mode, content_id(file.content)) for path, file in result.originals.items()}
         versions = {path: (tree.get(path) or before.get(path), file) for path, file in files.items()}
-        return replace(done, changes=await self.files.contents.store(versions))
+        notes = [
+            f"Not kept: {path} ({reason})"
+            for path, reason in islice(result.dropped.items(), DROPPED_SHOWN_MAX)
+        ]
+        changes = await self.files.contents.store(versions)
+        return replace(
+            done, changes=changes, notes=(*done.notes, *notes), dropped=dict(result.dropped) or None
+        )
 
     async def check(self, lane: str, tree: Tree, command: Command) -> CompletedCommand:
         """Run a command for its exit status, and drop what it does to the files."""
@@ -75,7 +86,12 @@ class CommandRunner:
             gap = f'[Cut. All {lines} lines can be paged through with read, at the path "output:{saved}".]'
             output = f"{output[:HEAD_CHARACTERS]}\n{gap}\n{output[-TAIL_CHARACTERS:]}"
         return CompletedCommand(
-            output.rstrip("\n"), saved, result.notes, result.status, round(result.seconds, 3)
+            output.rstrip("\n"),
+            saved,
+            result.notes,
+            result.status,
+            round(result.seconds, 3),
+            setup_failed=result.setup_failed,
         )
 
     async def _execute(self, lane: str, tree: Tree, command: Command) -> CommandResult:

@@ -41,6 +41,8 @@ class Outcome:
     rulings: tuple[Ruling, ...] | None = None
     truncated: bool = False
     saved_output: str | None = None
+    dropped: dict[str, str] | None = None
+    setup_failed: bool = False
 
     @classmethod
     def of_command(cls, done: CompletedCommand, ending: str) -> "Outcome":
@@ -53,6 +55,8 @@ class Outcome:
             output_length=len(done.printed),
             truncated=done.saved_output is not None,
             saved_output=done.saved_output,
+            dropped=done.dropped,
+            setup_failed=done.setup_failed,
         )
 
     def as_op(self, lane: str, call: ToolCall) -> ops.Performed:
@@ -70,6 +74,8 @@ class Outcome:
             changes=self.changes,
             status=self.status,
             saved_output=self.saved_output,
+            dropped=self.dropped,
+            setup_failed=self.setup_failed or None,
             seconds=self.seconds,
             findings=self.findings,
             rulings=self.rulings,

@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from oplog import Change, Op, UserError, listed, ops
-from orchestrator.config.settings import amend, load_settings
+from orchestrator.config.settings import amend, continued, load_settings
 from orchestrator.delivery.working_tree import WorkingTree
 from orchestrator.engine import JobRequest, JobRunner, prompts, require_model
 from orchestrator.jobs.resume import runner_for
@@ -27,8 +27,10 @@ class Conversation:
         self.project = Project(directory)
         self.record: SessionRecord | None = self.project.read() if keep_history else None
         self.settings = load_settings(self.project.repository.root, settings, observer.on_notice)
-        if self.record and not self.settings.model:
-            self.settings = self.settings.model_copy(update={"model": self.record.state.job.settings.model})
+        if self.record:
+            self.settings = continued(
+                self.settings, self.record.state.job.settings, settings, observer.on_notice
+            )
         self._observer = observer
         self._running: Session | None = None
 
@@ -133,7 +135,7 @@ class Conversation:
         with open_session(self.record, self._observer) as session:
             runner = runner_for(session)
             try:
-                await WorkingTree(session).finish_interrupted()
+                await WorkingTree(session, asked=True).finish_interrupted()
                 yield runner
             finally:
                 with trio.CancelScope(shield=True):

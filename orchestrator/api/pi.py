@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from oplog import AuditOutputs, Severity, UserError
-from orchestrator.config.settings import load_settings
+from oplog import AuditOutputs, Severity
+from orchestrator.config.settings import continued, load_settings
 from orchestrator.delivery import plan_files
-from orchestrator.delivery.branch import Branch
-from orchestrator.delivery.working_tree import WorkingTree
 from orchestrator.engine import JobRequest
+from orchestrator.jobs import deliver
 from orchestrator.jobs.audit.options import AuditOptions
 from orchestrator.jobs.fanout import Sweep, WrittenPlan
 from orchestrator.jobs.fork import fork_session
@@ -144,9 +143,9 @@ class Pi:
             project.repository.root, self._overrides, self._observer.on_notice, read_trusted
         )
         record = project.read(session) if keep_history or session else None
-        if record and keep_history:
-            settings = settings.model_copy(
-                update={"model": settings.model or record.state.job.settings.model}
+        if record:
+            settings = continued(
+                settings, record.state.job.settings, self._overrides, self._observer.on_notice
             )
         request = JobRequest(
             project=project,
@@ -187,38 +186,25 @@ class Pi:
         session = self.project.store.find_op(op)[0] if op else self.project.store.find_session(None)
         return await verify(self.project, session, kind_of)
 
-    async def apply(self, session: str | None = None) -> Result:
-        """Take what has merged into the working tree. Raises `ApplyRefused` if that conflicts with it."""
+    async def apply(self, session: str | None = None, *, force: bool = False) -> Result:
+        """Take what has merged into the working tree.
+
+        Raises `ApplyRefused` if that conflicts with the user's changes or, without `force`, fails the check with them.
+        """
         with open_session(self.project.read(session), self._observer) as opened:
-            files = WorkingTree(opened)
-            await files.finish_interrupted()
-            await (files.deliver() if opened.state.job.undelivered() else files.restore())
+            await deliver.apply(opened, force=force)
         return Result.of(opened.record)
 
     async def undo(self, lane: str | None = None, session: str | None = None) -> Undone:
         """Take back the newest apply that is not yet undone, or one lane of it. The user's later edits are kept."""
-        records = [self.project.read(session)] if session else self.project.read_all()
-        applied = (
-            record
-            for record in records
-            if record.state.applying or any(job.applies for job in record.state.jobs)
-        )
-        if (record := next(applied, None)) is None:
-            raise UserError("There is nothing to undo.", hint="`pi sessions` shows what has run here.")
-        with open_session(record, self._observer) as opened:
-            cut_off = opened.state.applying
-            await WorkingTree(opened).finish_interrupted()
-            if cut_off and cut_off.undo:
-                return Undone(Result.of(opened.record), cut_off.writes)
-            job = next(job for job in reversed(opened.state.jobs) if job.applies)
-            writes = await WorkingTree(opened).undo(job, opened.record.find_lane(lane) if lane else None)
+        with open_session(deliver.last_applied(self.project, session), self._observer) as opened:
+            writes = await deliver.undo(opened, lane)
         return Undone(Result.of(opened.record), writes)
 
-    async def branch(self, name: str, session: str | None = None) -> int:
-        """Take what has merged as a new branch on HEAD, and return its number of commits."""
-        branch = Branch(self.project.read(session), name)
-        await branch.deliver()
-        return branch.commits
+    async def branch(self, name: str, session: str | None = None) -> deliver.BranchResult:
+        """Take what has merged as a new branch on HEAD, and check that branch's tree."""
+        with open_session(self.project.read(session), self._observer) as opened:
+            return await deliver.make_branch(opened, name)
 
     async def steer(self, lane: str, text: str, session: str | None = None) -> None:
         """Tell a lane `text` before its next turn, whichever process runs it."""

@@ -102,7 +102,7 @@ def run(
     if [task, named_task, task_file].count(None) != 2:
         _misuse("Give one task.", 'For example: `pi run "Fix the failing test"`.')
     if dry_run:
-        options = replace(options, settings={**options.settings, "apply": False}, with_patch=True)
+        options = replace(options, settings={**options.settings, "dry_run": True}, with_patch=True)
     if task_file:
         run_job(options, lambda pi: pi.run_task_file(task_file, keep_history=keep_history))
     run_job(options, lambda pi: pi.run(task or named_task or "", keep_history=keep_history))

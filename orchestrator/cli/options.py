@@ -39,7 +39,9 @@ def _agent_options(
     token_budget: Annotated[
         int | None, Option(min=1, metavar="N", help="The session's total, in tokens.")
     ] = None,
-    no_apply: Annotated[bool, Option("--no-apply", help="Leave the result for `pi apply`.")] = False,
+    apply: Annotated[
+        bool | None, Option("--apply/--no-apply", help="Apply the result, or leave it for `pi apply`.")
+    ] = None,
     yes: YesOption = False,
     json: JsonOption = False,
     protect: Annotated[list[str] | None, Option(metavar="GLOB", help="No agent may change these.")] = None,
@@ -104,7 +106,8 @@ def _agent_options(
         budget_tokens=token_budget,
         jobs=jobs,
         check=check,
-        apply=False if no_apply else None,
+        apply=apply,
+        dry_run=False if apply else None,
         setup=setup,
         protect=protect,
         depth_max=depth,

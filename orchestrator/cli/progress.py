@@ -58,6 +58,8 @@ class LineProgress(Observer):
                     )
             case ops.Faulted(wait_s=None) | ops.Compacted(of="inherited"):
                 pass
+            case ops.Checked(destination="working tree"):
+                pass  # If progress is being saved in the repository, a line now would change the tree again.
             case ops.Checked() | ops.Faulted() | ops.Compacted():
                 if isinstance(op, ops.Checked) and lane.parent is None and not op.baseline:
                     self.on_check_output(b"\n" if self._partial_line else b"")

@@ -1,5 +1,6 @@
 """Settings, weakest first: TypeScript Pi's providers, the user's file, the project's, the environment, the call."""
 
+import json
 import os
 import tomllib
 from collections.abc import Callable, Mapping
@@ -48,6 +49,26 @@ def load_settings(
     if model := os.environ.get("PI_MODEL", "").strip():
         settings = amend(settings, {"model": model})
     return amend(settings, overrides)
+
+
+def continued(
+    settings: Settings, earlier: Settings, overrides: Mapping[str, Any], notify: Callable[[str], None]
+) -> Settings:
+    """Keep the guards of a session's previous job. Only the user's explicit `overrides` can lift one."""
+    kept: dict[str, Any] = {}
+    if earlier.budget_usd or earlier.budget_tokens:
+        kept |= {"budget_usd": earlier.budget_usd, "budget_tokens": earlier.budget_tokens}
+    if earlier.dry_run:
+        kept["dry_run"] = True
+    if earlier.mode == "read-only":
+        kept["mode"] = earlier.mode
+    kept = {key: value for key, value in kept.items() if key not in overrides and value is not None}
+    kept["protect"] = tuple(dict.fromkeys((*earlier.protect, *settings.protect)))
+    if news := [
+        f"{key} = {json.dumps(value)}" for key, value in kept.items() if value != getattr(settings, key)
+    ]:
+        notify(f"Keeping the session's {', '.join(news)}.")
+    return settings.model_copy(update={**kept, "model": settings.model or earlier.model})
 
 
 def amend(settings: Settings, values: Mapping[str, Any], source: str = "Settings") -> Settings:

@@ -13,6 +13,7 @@ from lanes.merge.trees import merge_into
 from oplog import Change, Entry, NetChanges, UserError, content_id, listed
 from orchestrator.delivery.destination import ApplyRefused, Destination, IsChecked
 from orchestrator.session import Lane, SessionRecord
+from orchestrator.session.writer import Session
 
 SUBJECT_CHARACTERS_MAX = 72
 
@@ -21,12 +22,13 @@ SUBJECT_CHARACTERS_MAX = 72
 class Branch(Destination):
     """A new branch. Neither the index nor the working tree is involved in making it."""
 
-    record: SessionRecord
+    session: Session
     name: str
     commits: int = 0
+    left_out: tuple[str, ...] = ()
 
     async def deliver(self, is_checked: IsChecked = lambda tree: True) -> None:
-        self.commits = await _build_branch(self.record, self.name)
+        self.commits = await _build_branch(self.session.record, self.name)
 
 
 def check_branch_name(repository: Repository, name: str) -> None:

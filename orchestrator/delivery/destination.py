@@ -11,6 +11,10 @@ class ApplyRefused(PiError):
     """The user's files are in the way of a change. None of them was touched."""
 
 
+class FilesChanging(ApplyRefused):
+    """The user's files changed during the delivery, so another attempt may succeed."""
+
+
 IsChecked = Callable[[Tree], bool]
 """This says whether a tree may be delivered, because the check has run on it or because there is no check."""
 

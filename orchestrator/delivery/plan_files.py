@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from lanes.git.snapshot import DRAFT_PREFIX
 from oplog import UserError, content_id, writing_to
 from orchestrator.plan import PlanFile, parse_plan, render_plan
 from orchestrator.session import Project
@@ -32,7 +33,7 @@ def save(project: Project, name: str, plan: PlanFile) -> str:
     if not (path.is_file() and path.read_bytes() == content):
         check_free(project, path)
         with writing_to(path):
-            draft = path.with_name(f".pi-draft-{content_id(content)[:16]}")
+            draft = path.with_name(f"{DRAFT_PREFIX}{content_id(content)[:16]}")
             draft.write_bytes(content)
             draft.replace(path)
     return content_id(content)

@@ -2,6 +2,7 @@
 
 from orchestrator.engine.budget import check_affordable, check_usable, require_model
 from orchestrator.engine.context import JobContext
+from orchestrator.engine.delivering import deliver_checked
 from orchestrator.engine.drivers import DRIVERS, LaneDriver, ModelDriver
 from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, KindOf, StartFields
 from orchestrator.engine.lifecycle import JobRunner

@@ -48,6 +48,11 @@ class Amount:
         )
 
 
+def worst_usage(input_tokens: int, output_tokens: int, price: Price | None) -> Usage:
+    usd = round(Amount.at_worst(input_tokens, output_tokens, price).usd, 8) if price else None
+    return Usage(input=input_tokens, output=output_tokens, usd=usd)
+
+
 def cap_of(settings: Settings) -> Amount:
     """Return the session's cap. If the user sets either limit, neither default applies."""
     if settings.budget_usd or settings.budget_tokens:

@@ -1,7 +1,7 @@
 """Every request passes through here. It keeps the budget, and pauses the job for a fault that would hit every lane."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -9,8 +9,15 @@ import trio
 
 from lanes.agent.attachments import Attachments
 from lanes.models import Failure, Model, ModelFacts, Request, Response, facts_of, tokens_in
-from oplog import History, Price, Usage, ops
-from orchestrator.engine.budget import Amount, cap_of, describe_cap, option_to_raise, output_that_fits
+from oplog import History, Price, StorageError, Usage, ops
+from orchestrator.engine.budget import (
+    Amount,
+    cap_of,
+    describe_cap,
+    option_to_raise,
+    output_that_fits,
+    worst_usage,
+)
 from orchestrator.engine.pausing import Pause, Pauser
 from orchestrator.session import SessionState
 from orchestrator.session.writer import Session
@@ -18,6 +25,7 @@ from orchestrator.session.writer import Session
 ROOMY_OUTPUT_TOKENS = 8192
 """While others are in flight, a request waits for their unused reservations rather than start with less."""
 OUTPUT_TOKENS_MIN = 256
+OUTPUT_TOKENS_A_SECOND_MAX = 300
 FALLBACK_S = 300
 """A model that has failed is skipped for this long, so that each lane need not find that out for itself."""
 _NOTHING_INHERITED = History()
@@ -85,7 +93,9 @@ class BudgetedModel:
                 request, input_tokens, wanted, at_least=min(wanted, OUTPUT_TOKENS_MIN)
             )
             limit = granted if granted < wanted else None
-            response = await self._models.reply(replace(request, on_retry=on_retry, output_max=limit))
+            response = await self._send_reserved(
+                replace(request, on_retry=on_retry, output_max=limit), input_tokens, granted
+            )
         finally:
             self._unreserve(lane.id)
         if isinstance(response, Failure):
@@ -93,6 +103,23 @@ class BudgetedModel:
         else:
             self.spent += Amount.of([response.usage])
         return response
+
+    async def _send_reserved(self, request: Request, input_tokens: int, granted: int) -> Response | Failure:
+        """Send a request so that it is paid for in the log, however it is cut off."""
+        price, began = self.facts(request.model).price_at(input_tokens), trio.current_time()
+        self._session.append(ops.Reserved(lane=request.lane, usage=worst_usage(input_tokens, granted, price)))
+        try:
+            await self._session.sync()
+            return await self._models.reply(request)
+        except trio.Cancelled:
+            # The provider stops when the connection closes, so the time bounds what it can have written.
+            written = OUTPUT_TOKENS_MIN * 2 + int((trio.current_time() - began) * OUTPUT_TOKENS_A_SECOND_MAX)
+            usage = worst_usage(input_tokens, min(granted, written), price)
+            with suppress(StorageError):
+                self._charge(
+                    ops.Faulted(lane=request.lane, fault="The request was interrupted.", usage=usage)
+                )
+            raise
 
     async def _reserve(self, request: Request, input_tokens: int, wanted: int, *, at_least: int) -> int:
         """Reserve a request's worst case, in order of arrival, and return the output limit that it may use."""

@@ -1,46 +1,65 @@
 """Checks: the evidence that a tree works."""
 
-import math
 from collections.abc import Callable
+from typing import Literal
 
 import trio
 
 from lanes.files import Globs, Tree
 from lanes.tools import CommandRunner
 from lanes.workspace import Command
-from oplog import exit_status, ops
+from oplog import NetChanges, exit_status, ops
 from orchestrator.engine import prompts
-from orchestrator.plan import expand_files
+from orchestrator.plan import expand_files, mentioned, takes_files
 from orchestrator.session import Lane
 from orchestrator.session.writer import Session
 
-BASELINE_LINES_MAX = 10
+OUTPUT_LINES_MAX = 10
+BASELINE_GRACE_S = 5
 REPAIRS_MAX = 2
 NOT_RUNNABLE = (126, 127)
 """Bash exits with these statuses when it cannot run a command, or cannot find it."""
 
 
-def script_for(lane: Lane, template: str) -> str:
-    """Replace `{files}` in a command with the files that the lane locks or, without locks, that it changed."""
-    if "{files}" not in template:
-        return template
-    claims = lane.spec.files
+def files_of(lane: Lane) -> list[str]:
+    """List what `{files}` stands for: the files that the lane locks or, without locks, that it changed."""
+    claims, tree = lane.spec.files, lane.tree
     if not claims:
-        paths = lane.work.paths()
-    elif all(map(lane.tree.knows, claims)):
-        paths = list(claims)
+        return [path for path in lane.work.paths() if tree.get(path)]
+    is_claimed: Callable[[str], bool]
+    if all(map(tree.knows, claims)):
+        paths, is_claimed = list(claims), set(claims).__contains__
     else:
-        listing = lane.tree.listing()
-        paths = sorted(filter(Globs(claims, listing).matches, listing))
-    return expand_files(template, [path for path in paths if lane.tree.get(path)])
+        listing = tree.listing()
+        is_claimed = Globs(claims, listing).matches
+        paths = sorted(filter(is_claimed, listing))
+    work = NetChanges(lane.all_work()).changes()
+    # If a locked file is gone, any file that the lane added may be that file under a new name.
+    if any(each.after is None and is_claimed(each.path) for each in work):
+        paths += [each.path for each in work if each.before is None and not is_claimed(each.path)]
+    return [path for path in paths if tree.get(path)]
+
+
+def script_for(lane: Lane, template: str, *, at_least_once: bool = False) -> str:
+    return (
+        expand_files(template, files_of(lane), at_least_once=at_least_once)
+        if takes_files(template)
+        else template
+    )
+
+
+def output_tail(checked: ops.Checked) -> str:
+    return "".join(f"\n  | {line}" for line in checked.output.splitlines()[-OUTPUT_LINES_MAX:])
 
 
 class Checks:
-    """No check has a timeout, and none runs twice on one tree, because real suites take half an hour."""
+    """No check runs twice on one tree, because real suites take half an hour."""
 
     def __init__(self, session: Session, commands: CommandRunner, *, enabled: bool) -> None:
         self._state = session.state
         self._observer = session.observer
+        self._root = str(session.project.repository.root)
+        self._settings = session.state.job.settings
         self._commands = commands
         self.enabled = enabled
         self._baselines: dict[str, trio.Event] = {}
@@ -48,7 +67,9 @@ class Checks:
     def begin_baseline(self, nursery: trio.Nursery) -> None:
         """Run the job's check on the base too, beside the work, so that no lane is blamed for an old failure."""
         check = self._state.job.check
-        if self.enabled and check and check not in self._baselines:
+        # With room for only one command, a slow baseline would hold up all the work.
+        has_room = self._settings.command_slots() > 1
+        if self.enabled and has_room and check and check not in self._baselines and not takes_files(check):
             self._baselines[check] = trio.Event()
             nursery.start_soon(self._run_baseline, check)
 
@@ -62,18 +83,47 @@ class Checks:
         # A cross-cutting change is broken until all of its lanes have merged.
         if not (check and self.enabled and all(lane.succeeded for lane in lanes.values())):
             return None
-        baseline = self._baselines.get(check)
-        if baseline is not None and parent.tree.id == job.started.base.id:
-            await baseline.wait()
+        if check in self._baselines and parent.tree.id == job.started.base.id:
+            await self._baselines[check].wait()
+        if known := parent.checks.results.get((check, parent.tree.id)):
+            return known
         checked = await self._result(parent, check, on_output=self._observer.on_check_output)
-        # Only a failure needs the baseline. After a pass, wait briefly: the job may have fixed a hang in it.
-        with trio.move_on_after(checked.seconds + 1 if checked.status == 0 else math.inf):
-            if baseline is not None:
-                await baseline.wait()
+        # The baseline may hang, and the job may be the fix for that, so the wait for it is bounded.
+        with trio.move_on_after(
+            checked.seconds + 1 if checked.status == 0 else checked.seconds * 2 + BASELINE_GRACE_S
+        ):
+            if check in self._baselines:
+                await self._baselines[check].wait()
+            elif checked.status != 0 and parent is self._state.parent and not takes_files(check):
+                await self._run_baseline(check)
+        return checked
+
+    def of_result(self) -> ops.Checked | None:
+        """Return the job's check on the parent's tree, if it has run."""
+        parent, check = self._state.parent, self._state.job.check
+        return parent.checks.results.get((check, parent.tree.id)) if self.enabled and check else None
+
+    async def before_delivery(
+        self, check: str, tree: Tree, destination: Literal["working tree", "branch"]
+    ) -> ops.Checked:
+        checked = await self.execute(self._state.parent, check, tree=tree)
+        self._commands.journal.append(checked.model_copy(update={"destination": destination}))
+        return checked
+
+    async def before_merge(self, lane: Lane, tree: Tree) -> ops.Checked | None:
+        """Run a lane's own check on `tree`, where someone else has resolved the lane's conflicts."""
+        if not lane.spec.check:
+            return None
+        await self._commands.permit(lane.id, lane.spec.check)
+        self._commands.journal.append(checked := await self.execute(lane, lane.spec.check, tree=tree))
         return checked
 
     async def ending(self, lane: Lane) -> ops.Ended:
         """End a lane whose work is done, as a success or a failure according to its check."""
+        if lane.setup_failed:
+            return ops.Ended(
+                lane=lane.id, reason="error", detail="Its last command did not run, because `setup` failed."
+            )
         checked = await self._of(lane)
         if checked is None or checked.status == 0:
             return ops.Ended(lane=lane.id, reason="answered")
@@ -82,6 +132,8 @@ class Checks:
 
     async def repair_prompt(self, lane: Lane) -> str | None:
         """Ask for a failed check to be repaired: a bounded number of times, and only while the tree changes."""
+        if lane.setup_failed:
+            return None if lane.checks.repairs else prompts.SETUP_FAILED
         checked = await self._of(lane)
         exhausted = lane.checks.repairs >= REPAIRS_MAX or lane.checks.repairing is lane.tree
         if checked is None or checked.status == 0 or exhausted:
@@ -98,22 +150,29 @@ class Checks:
         if lane.parent is None and old and old.status != 0:
             return prompts.failed_before(old)
         touched = (
-            (child.name, [each.path for each in merged.changes if each.path in checked.output])
+            (child.name, mentioned((each.path for each in merged.changes), checked.output, self._root))
             for child, merged in lane.child_merges
         )
         return prompts.suspects([(name, paths) for name, paths in touched if paths])
 
     async def execute(
-        self, lane: Lane, check: str, *, baseline: bool, on_output: Callable[[bytes], None] | None = None
+        self,
+        lane: Lane,
+        check: str,
+        *,
+        baseline: bool = False,
+        tree: Tree | None = None,
+        on_output: Callable[[bytes], None] | None = None,
     ) -> ops.Checked:
-        """Run a check, and return the op that would record it."""
+        """Run a check on `tree`, on the base or on the lane's own tree, and return the op that would record it."""
         # A lane's own check sees what the lane has built or installed. Any other check gets a
         # directory of its own, so that no lane's leftovers can make it pass.
-        runner = (
-            f"{lane.id}-base" if baseline else lane.id if check == lane.spec.check else f"{lane.id}-check"
-        )
-        tree = Tree(lane.tree.base) if baseline else lane.tree
-        done = await self._commands.check(runner, tree, Command(script_for(lane, check), on_output=on_output))
+        is_own = check == lane.spec.check and tree is None
+        runner = f"{lane.id}-base" if baseline else lane.id if is_own else f"{lane.id}-check"
+        tree = tree or (Tree(lane.tree.base) if baseline else lane.tree)
+        # A check that has no files must still run, or it would count as passed.
+        command = Command(script_for(lane, check, at_least_once=True), self._settings.deadline_s, on_output)
+        done = await self._commands.check(runner, tree, command)
         if runner != lane.id:
             with trio.CancelScope(shield=True):
                 await self._commands.workspace.release(runner)
@@ -136,9 +195,11 @@ class Checks:
     async def _run_baseline(self, check: str) -> None:
         checked = await self._result(self._state.parent, check, baseline=True)
         if checked.status != 0:
-            tail = "".join(f"\n  | {line}" for line in checked.output.splitlines()[-BASELINE_LINES_MAX:])
-            self._observer.on_notice(f"The check already fails on the base, before any change: {check}{tail}")
-        self._baselines[check].set()
+            self._observer.on_notice(
+                f"The check already fails on the base, before any change: {check}{output_tail(checked)}"
+            )
+        if check in self._baselines:
+            self._baselines[check].set()
 
     async def _result(
         self,

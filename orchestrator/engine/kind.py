@@ -13,6 +13,7 @@ from orchestrator.delivery.working_tree import WorkingTree
 from orchestrator.engine import prompts
 from orchestrator.engine.budget import require_model
 from orchestrator.engine.context import JobContext
+from orchestrator.engine.delivering import deliver_checked
 from orchestrator.engine.drivers import DRIVERS, LaneDriver
 from orchestrator.engine.permissions import JobPolicy
 from orchestrator.engine.toolsets import BASIC_TOOLSET, Toolset
@@ -119,12 +120,12 @@ class JobKind(Generic[Options]):
         """Decide whether a job succeeded, once `next_round` has no more to do."""
         return await context.checks.ending(context.session.state.parent)
 
-    async def finish(self, session: Session) -> ops.Finished:
+    async def finish(self, context: JobContext) -> ops.Finished:
         """Deliver the result, once the parent has ended. `session.record.succeeded()` says how it went."""
-        job, problem = session.state.job, None
+        session, job, problem = context.session, context.session.state.job, None
         # Work that the user has undone is applied again only by `pi apply`.
         if session.record.succeeded() and job.applies_itself and not job.undone:
-            problem = await self._apply(session)
+            problem = await self._apply(context)
         return ops.Finished(lane=session.state.parent.id, problem=problem)
 
     def after_run(self, record: SessionRecord) -> None:
@@ -152,14 +153,15 @@ class JobKind(Generic[Options]):
         driver = self.parent_driver(job)
         return driver is None or driver.uses_model
 
-    async def _apply(self, session: Session) -> str | None:
-        job = session.state.job
+    async def _apply(self, context: JobContext) -> str | None:
+        session, job = context.session, context.session.state.job
         if (changes := job.undelivered()) and job.settings.mode == "confirm" and not self.policy.interactive:
             action = f"The result is ready to apply, to {listed([change.path for change in changes])}."
             if not await session.observer.confirm(action):
                 return "Applying the result was not confirmed."
         try:
-            await WorkingTree(session).deliver()
+            if changes or context.checks.of_result():
+                await deliver_checked(context, WorkingTree(session).deliver)
         except ApplyRefused as refusal:
             return f"{refusal.message} {refusal.hint}"
         return None

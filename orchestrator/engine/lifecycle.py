@@ -11,6 +11,7 @@ from oplog import PiError, Settings, StorageError, UserError, listed, ops
 from orchestrator.config.providers import redactor_for
 from orchestrator.delivery.working_tree import WorkingTree
 from orchestrator.engine.context import JobContext, open_context
+from orchestrator.engine.delivering import deliver_checked
 from orchestrator.engine.kind import JobKind
 from orchestrator.engine.rounds import Engine
 from orchestrator.engine.toolsets import Toolset
@@ -36,8 +37,14 @@ class JobRunner:
         if lacking := [name for name in job.started.extensions if name not in extensions.names]:
             message = f"The session ran with extensions that are not in force now: {listed(lacking)}."
             raise UserError(message, hint="Put them back, or run `pi trust` if they are the project's.")
+        return replace(cls.for_delivery(session, kind, job), extensions=extensions)
+
+    @classmethod
+    def for_delivery(cls, session: Session, kind: JobKind[Any], job: Job) -> "JobRunner":
+        """Prepare to check and deliver a logged job's result. No tool is called, so no extension is needed."""
+        root = session.project.repository.root
         session.redact = redactor_for(root, job.base.files_under, job.settings)
-        return cls(session, kind, extensions)
+        return cls(session, kind, LoadedExtensions())
 
     def open_context(
         self, *, providers: Settings | None = None, **policy_changes: bool
@@ -50,7 +57,9 @@ class JobRunner:
     async def run(self) -> None:
         session = self.session
         try:
-            await WorkingTree(session).finish_interrupted()
+            if session.state.applying:
+                async with self.open_context() as context:
+                    await deliver_checked(context, WorkingTree(session).finish_interrupted)
             if session.state.job.finished is None:
                 session.append(await self._run_until_stopped())
         except BaseException as raised:
@@ -87,15 +96,16 @@ class JobRunner:
 
     async def _run_until_stopped(self) -> ops.Paused | ops.Finished:
         session, parent = self.session, self.session.state.parent
-        async with self.open_context() as context, trio.open_nursery() as listening:
-            listening.start_soon(session.world.listen, session.record.directory, session.accept_steering)
-            if parent.ending is None:
-                with context.pauser.scope:
-                    await self._run_parent(context)
-            listening.cancel_scope.cancel()
-        if (pause := context.pauser.requested) is None:
-            await session.sync()
-            return await self.kind.finish(session)
+        async with self.open_context() as context:
+            async with trio.open_nursery() as listening:
+                listening.start_soon(session.world.listen, session.record.directory, session.accept_steering)
+                if parent.ending is None:
+                    with context.pauser.scope:
+                        await self._run_parent(context)
+                listening.cancel_scope.cancel()
+            if (pause := context.pauser.requested) is None:
+                await session.sync()
+                return await self.kind.finish(context)
         if pause.misconfigured:
             raise UserError(pause.reason)
         return ops.Paused(lane=parent.id, reason=pause.reason, remedy=pause.remedy)

@@ -1,9 +1,12 @@
 """What a lane may do, and what the user must confirm. Nothing is decided by reading a command's text."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from lanes.files import Globs
 from oplog import UserError
+from orchestrator.session import Lane
 from orchestrator.session.writer import Session
 
 
@@ -42,6 +45,8 @@ class Permissions:
         lane = self._session.state.lanes.get(lane_id)
         if lane and self._protected.matches(path):
             return f"The user has protected {path}: it cannot be changed."
+        if lane and (objection := self._sweep_objection(lane, path)):
+            return objection
         while lane and lane.parent and lane.parent.round:
             resolving, locks = lane.merging.resolving, lane.parent.round.locks
             asked_to = resolving and any(conflict.path == path for conflict in resolving.conflicts)
@@ -50,6 +55,29 @@ class Permissions:
                 return f"{path} is locked by lane {owner}. Leave it, and say in your answer what it needs."
             lane = lane.parent
         return None
+
+    def _sweep_objection(self, lane: Lane, path: str) -> str | None:
+        """A sweep's lanes may not change how they are judged, or go beyond a sample. `--each` alone lifts that."""
+        job = self._session.state.job
+        plan = job.started.plan
+        if plan is None or plan.sweep is None or path in self._swept:
+            return None
+        if self._defines_check(path):
+            return f"{path} defines the check, so a sweep changes it only if --each matches it. Fix the code instead."
+        # The sweep's own lanes may also change files that they share. A repair has only the sample.
+        in_bounds = lane.spec.files and not Globs(plan.sweep.globs).matches(path)
+        if plan.sweep.sampled and path in job.base.files and not in_bounds and path not in job.work.paths():
+            return f"{path} is not in the sample, so it cannot be changed. Leave it, even if the check fails."
+        return None
+
+    @cached_property
+    def _swept(self) -> set[str]:
+        plan = self._session.state.job.started.plan
+        return {path for spec in plan.lanes for path in spec.files} if plan else set()
+
+    @cached_property
+    def _defines_check(self) -> Callable[[str], bool]:
+        return self._session.state.job.check_files(self._session.contents)
 
     async def permit(self, lane_id: str, command: str) -> None:
         """Raise `UserError` unless the command may run."""

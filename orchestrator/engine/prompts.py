@@ -31,6 +31,9 @@ NOT_MARKED = "Your change to it was left out. Make it again, in a way that fits.
 CAUGHT_UP = (
     "Your files now hold the final work of the lanes before you. Check that yours still fits, then answer."
 )
+SETUP_FAILED = (
+    "Your last command did not run, because the set-up before it failed. Run it again, or say what is wrong."
+)
 GO_ON = "You were stopped before you had finished. Go on with your task."
 
 

@@ -124,7 +124,9 @@ class _Delegation:
                 raise Refusal(
                     "The check has failed too often for more lanes. Answer with what is still wrong."
                 )
-            await resolve.by_parent(self.engine.context.merger, caller)
+            await resolve.by_parent(
+                self.engine.context.merger, caller, self.engine.context.checks.before_merge
+            )
             plan = arguments.plan(caller, job.settings)
             if not self.runs_lanes:
                 return ops.Ended(lane=caller.id, reason="planned", plan=plan)

@@ -23,6 +23,7 @@ _OWN_WORK = (
     ops.Ran,
     ops.Checked,
     ops.Began,
+    ops.Reserved,
     ops.Faulted,
 )
 

@@ -4,10 +4,18 @@ from pathlib import Path
 
 from oplog import LaneSpec, Plan, ops
 from orchestrator.delivery import plan_files
-from orchestrator.engine import BASIC_TOOLSET, JobKind, JobPolicy, JobRequest, JobSetup, StartFields, prompts
+from orchestrator.engine import (
+    BASIC_TOOLSET,
+    JobContext,
+    JobKind,
+    JobPolicy,
+    JobRequest,
+    JobSetup,
+    StartFields,
+    prompts,
+)
 from orchestrator.jobs.delegation import delegation_toolset
 from orchestrator.plan import PlanFile
-from orchestrator.session.writer import Session
 
 _IF_INDIVISIBLE = (
     "Your fanout call is saved as a plan for review, and no file can be changed now. If the work does not "
@@ -34,7 +42,8 @@ class PlanJob(JobKind[Path]):
         prompt = prompts.planning(self.orientation(request, setup), _IF_INDIVISIBLE, request.goal)
         return {"prompt": prompt, "plan_file": request.project.logged_name(request.options)}
 
-    async def finish(self, session: Session) -> ops.Finished:
+    async def finish(self, context: JobContext) -> ops.Finished:
+        session = context.session
         job, parent = session.state.job, session.state.parent
         if not session.record.succeeded():
             return ops.Finished(lane=parent.id)

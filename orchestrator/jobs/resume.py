@@ -17,19 +17,21 @@ def runner_for(session: Session) -> JobRunner:
 
 
 async def resume(session: Session, overrides: Mapping[str, Any]) -> None:
-    """Go on with whatever is unfinished, or did not merge. A job that has no such part is left as it is."""
+    """Go on with whatever is unfinished, did not merge, or failed the check. Any other job is left as it is."""
     state = session.state
     retry = _retry_round(session, lambda lane: not lane.succeeded) if state.job.finished else None
     # The job keeps its logged settings, whatever the config files say now.
     settings = amend(state.job.settings, overrides)
+    checked = session.record.final_check() if state.job.finished and not state.applying else None
+    recheck = checked is not None and checked.status != 0
     if state.job.finished and not (
-        state.applying or state.parent.cut_short or retry or state.needs_recheck(settings)
+        recheck or state.applying or state.parent.cut_short or retry or state.needs_recheck(settings)
     ):
         return
     runner = runner_for(session)
     if settings.model and not state.applying and runner.kind.needs_model(state.job):
         require_model(settings)
-    _log_resumption(session, settings)
+    _log_resumption(session, settings, recheck=recheck)
     if retry and not state.applying:
         session.append(retry)
     await runner.run()
@@ -50,16 +52,20 @@ async def resolve_conflict(
         )
     runner = runner_for(session)
     async with runner.open_context() as context:
-        await resolve.by_user(context.merger, lane, choice)
+        await resolve.by_user(context.merger, lane, choice, context.checks.before_merge)
     _log_resumption(session, amend(state.job.settings, overrides))
     if retry := _retry_round(session, lambda lane: lane.status == "skipped"):
         session.append(retry)
     await runner.run()
 
 
-def _log_resumption(session: Session, settings: Settings) -> None:
+def _log_resumption(session: Session, settings: Settings, *, recheck: bool = False) -> None:
     changed = settings != session.state.job.settings
-    session.append(ops.Resumed(lane=session.state.parent.id, settings=settings if changed else None))
+    session.append(
+        ops.Resumed(
+            lane=session.state.parent.id, settings=settings if changed else None, recheck=recheck or None
+        )
+    )
 
 
 def _retry_round(session: Session, wanted: Callable[[Lane], bool]) -> ops.Planned | None:

@@ -1,22 +1,24 @@
 """The last rung: the parent or the user settles a lane that is `conflicted`."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
-from lanes.files import File
+from lanes.files import File, Tree
 from lanes.merge.lines import count_markers, hunks
 from lanes.merge.trees import FileConflict
-from oplog import Conflict, UserError, ops
+from oplog import Conflict, PiError, UserError, ops
 from orchestrator.merging.name_conflicts import NameConflicts
 from orchestrator.merging.rungs import MergeAttempt, Merger, Resolution, take_side
 from orchestrator.session import Lane
 
 Editor = Callable[[str, bytes], bytes]
 """This takes a path and its text with markers, and resolves it. If one side deleted the file, empty text deletes it."""
+LaneCheck = Callable[[Lane, Tree], Awaitable[ops.Checked | None]]
+"""This runs the lane's own check on a tree, if the lane has one."""
 Choice = Literal["ours", "theirs"] | Editor
 
 
-async def by_parent(merger: Merger, parent: Lane) -> None:
+async def by_parent(merger: Merger, parent: Lane, check: LaneCheck) -> None:
     """Merge each conflicted child whose conflicting lines the parent has since rewritten itself."""
     for lane in _conflicted(parent):
         if not (lane.attempt.parent_edits and lane.attempt.conflicted_with):
@@ -28,11 +30,11 @@ async def by_parent(merger: Merger, parent: Lane) -> None:
             rewritten = conflict.path in lane.attempt.parent_edits and before.isdisjoint(_our_sides(conflict))
             if rewritten and (files := take_side(conflict, "ours")):
                 await attempt.settle(conflict, "parent", files)
-        if not attempt.open and not _name_conflicts(lane, attempt):
+        if await _may_merge(lane, attempt, check):
             _log_merge(merger, lane, attempt, "parent")
 
 
-async def by_user(merger: Merger, lane: Lane, choice: Choice) -> None:
+async def by_user(merger: Merger, lane: Lane, choice: Choice, check: LaneCheck) -> None:
     if lane.status != "conflicted" or lane.parent is None:
         raise UserError(f"Lane {lane.name} is {lane.status}, not conflicted.", hint="See `pi lanes list`.")
     parent, attempt = lane.parent, await merger.attempt(lane, lane.parent.tree)
@@ -48,12 +50,24 @@ async def by_user(merger: Merger, lane: Lane, choice: Choice) -> None:
         raise UserError(
             wrong[0].reason, hint="Fix that with --edit, or merge the lane as it is with --theirs."
         )
+    if (checked := await check(lane, attempt.tree)) and checked.status != 0:
+        message = f"Resolved that way, lane {lane.name} fails its check `{checked.command}`:\n{checked.output[-1000:]}"
+        raise PiError(message, hint="It is still conflicted. Take the other side, or use --edit.")
     _log_merge(merger, lane, attempt, "user")
     # A lane that built on this one may have conflicted only because this one was missing.
     for other in _conflicted(parent):
         attempt = await merger.attempt(other, parent.tree)
-        if not attempt.open and not _name_conflicts(other, attempt):
+        if await _may_merge(other, attempt, check):
             _log_merge(merger, other, attempt, "user")
+
+
+async def _may_merge(lane: Lane, attempt: MergeAttempt, check: LaneCheck) -> bool:
+    if attempt.open or _name_conflicts(lane, attempt):
+        return False
+    checked = lane.checks.results.get((lane.spec.check or "", attempt.tree.id)) or await check(
+        lane, attempt.tree
+    )
+    return checked is None or checked.status == 0
 
 
 def _conflicted(parent: Lane) -> list[Lane]:

@@ -25,7 +25,7 @@ def takes_files(template: str) -> bool:
     return _PLACEHOLDER.search(template) is not None
 
 
-def expand_files(template: str, paths: Sequence[str]) -> str:
+def expand_files(template: str, paths: Sequence[str], *, at_least_once: bool = False) -> str:
     """Return a bash script that runs `template` on each batch of `paths`, with the first failure's status.
 
     The script may be too long for `bash -c`. Names are passed in variables, so none is ever read as code.
@@ -38,7 +38,8 @@ def expand_files(template: str, paths: Sequence[str]) -> str:
         "pi_status=0",
         f"pi_batch() {{ (eval {shlex.quote(command)}); pi_status=$((pi_status ? pi_status : $?)); }}",
     ]
-    for batch in _batches(paths, BATCH_BYTES_MAX // len(_PLACEHOLDER.findall(template))):
+    batches = list(_batches(paths, BATCH_BYTES_MAX // len(_PLACEHOLDER.findall(template))))
+    for batch in batches or ([""] if at_least_once else []):
         quoted = f" pi_quoted={shlex.quote(batch)}" if "${pi_quoted}" in command else ""
         lines.append(f"pi_files=({batch}){quoted}; pi_batch")
     return "\n".join([*lines, 'exit "$pi_status"\n'])

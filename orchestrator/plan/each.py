@@ -9,7 +9,7 @@ from math import ceil
 from typing import NamedTuple
 
 from lanes.files import Contents, Globs, Listing, Tree
-from oplog import LaneSpec, Plan, UserError, storable
+from oplog import LaneSpec, Plan, SweepScope, UserError, storable
 from orchestrator.plan.batches import takes_files
 from orchestrator.plan.graph import LANES_MAX, is_outside_repository
 from orchestrator.plan.imports import import_graph
@@ -76,7 +76,7 @@ def plan_each(
         )
         for number, files in enumerate(partition(weights, imports, count), 1)
     )
-    return Plan(lanes=tuple(specs))
+    return Plan(lanes=tuple(specs), sweep=SweepScope(globs=tuple(globs), sampled=bool(sample)))
 
 
 def _check_options(task: str | None, run: str | None, lanes: int | None, sample: int | None) -> None:

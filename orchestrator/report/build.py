@@ -33,7 +33,7 @@ def build(record: FullRecord) -> Report:
     has_op_diffs = sum(len(changes_to_show(op)) for op in record.ops) <= STEP_DIFFS_MAX
 
     def transcript(lane: Lane) -> Transcript:
-        steps = [transcript_step(op, sanitizer, diffs if has_op_diffs else None) for op in lane.log]
+        steps = [transcript_step(op, sanitizer, diffs if has_op_diffs else None) for op in lane.transcript()]
         return Transcript(sanitizer.clean(lane.spec.label), steps, work[lane])
 
     # The keys of the overview's dictionaries are our own, so they need no cleaning.

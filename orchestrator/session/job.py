@@ -1,9 +1,11 @@
 """One goal, from its snapshot to its delivery."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from lanes.files import Base, Tree
+from lanes.files import Base, Contents, Tree
 from oplog import Change, NetChanges, Settings, ops
+from orchestrator.plan import is_configuration, scripts_of
 from orchestrator.session.lane import Lane
 
 
@@ -25,6 +27,10 @@ class Job:
     applies: list[ops.Applying] = field(default_factory=list)
     """These writes to the user's files have not been undone."""
     undone: bool = False
+    final_tree: str | None = None
+    """This is the ID of the result as merged with the user's files, once that has been checked or applied."""
+    dropped: dict[str, tuple[Lane, str]] = field(default_factory=dict)
+    """Commands changed these paths in ways that cannot be delivered. Each has its lane and the reason."""
     problem: str | None = None
     """If the result could not be delivered, this says why."""
     paused: ops.Paused | None = None
@@ -42,13 +48,21 @@ class Job:
 
     @property
     def applies_itself(self) -> bool:
-        return self.settings.apply and self.settings.mode != "read-only"
+        return self.settings.apply and not self.settings.dry_run and self.settings.mode != "read-only"
 
     @property
     def is_outstanding(self) -> bool:
         """True if the job has work that the user has neither applied nor undone."""
         open_lanes = not self.applies and not all(lane.succeeded for lane in self.lanes.values())
         return not self.undone and (open_lanes or bool(self.undelivered()))
+
+    def check_files(self, contents: Contents) -> Callable[[str], bool]:
+        """Return a test for the files that define the job's checks. If it has no check, there are none."""
+        checks = {self.check, *(lane.spec.check for lane in self.lanes.values())}
+        if not any(checks):
+            return lambda path: False
+        scripts = scripts_of(filter(None, {*checks, self.settings.setup}), Tree(self.base), contents)
+        return lambda path: path in scripts or is_configuration(path)
 
     def delivered_tree(self) -> Tree:
         return Tree(self.base).apply(self.delivered.changes())
@@ -57,6 +71,13 @@ class Job:
         """Return the changes that the parent's tree holds and the user's files do not."""
         taken_back = (change.reversed() for change in self.delivered.changes())
         return NetChanges([*taken_back, *self.work.changes()]).changes()
+
+    def note_changes(self, lane: Lane, op: ops.Performed | ops.Ran) -> None:
+        # A lane that changes such a path again, say with `write`, has made up for the dropped change.
+        for change in op.changes if self.dropped else ():
+            if self.dropped.get(change.path, (None,))[0] is lane:
+                del self.dropped[change.path]
+        self.dropped.update((path, (lane, reason)) for path, reason in (op.dropped or {}).items())
 
     def note_applied(self, applied: ops.Applying) -> None:
         if applied.reverts:

@@ -95,6 +95,10 @@ class Lane(LaneState):
             {*self.work.paths(), *(each.path for changes in self.merging.merged for each in changes)}
         )
 
+    def transcript(self) -> list[Op]:
+        """Return the lane's ops without its reservations, which only the budget needs."""
+        return [op for op in self.log if not isinstance(op, ops.Reserved)]
+
     def transition(self, event: LaneEvent) -> None:
         self.status = next_status(self.status, event)
 
@@ -103,8 +107,8 @@ class Lane(LaneState):
         self.op_counts[op.incidental] += 1
         super().fold(op)
         match op:
-            case ops.Replied():
-                pass  # Half of all ops are replies, and this saves them the tests below.
+            case ops.Replied() | ops.Reserved():
+                pass  # Most ops are of these kinds, and this saves them the tests below.
             case ops.Performed():
                 self.round = None
                 for child in self.children.values() if op.changes else ():

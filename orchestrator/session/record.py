@@ -26,7 +26,7 @@ _RecordType = Callable[["Project", str], "SessionRecord"]
 def changes_in(op: Op) -> tuple[Change, ...]:
     """Return every change that an op holds, in any of its fields."""
     match op:
-        case ops.Replied():
+        case ops.Replied() | ops.Reserved():
             return ()
         case ops.Forked():
             return op.inherited + op.changes
@@ -134,23 +134,25 @@ class SessionRecord:
         )
 
     def final_check(self) -> ops.Checked | None:
-        """Return the result of the job's check, if it has run on the parent's current tree."""
+        """Return the job's check on the result as merged with the user's files or, failing that, on its own."""
         job, parent = self.state.job, self.state.parent
-        results = parent.checks.results
-        return results.get((job.check, parent.tree.id)) if job.check and results else None
+        if not (job.check and (results := parent.checks.results)):
+            return None
+        return results.get((job.check, job.final_tree or "")) or results.get((job.check, parent.tree.id))
 
     def succeeded(self) -> bool:
-        """True if every lane has merged and the parent has answered, which it cannot do past a failed check."""
+        """True if all the work is in the parent's tree and the parent has answered, which a failed check prevents."""
         job, ending = self.state.job, self.state.parent.ending
         if ending is None or ending.reason not in ("answered", "planned"):
             return False
-        return all(lane.succeeded for lane in job.lanes.values())
+        return not job.dropped and all(lane.succeeded for lane in job.lanes.values())
 
     @property
     def status(self) -> SessionStatus:
         job = self.state.job
         if job.finished and not self.state.applying:
-            return "done" if self.succeeded() and not job.problem else "incomplete"
+            fails_as_merged = job.final_tree and (checked := self.final_check()) and checked.status != 0
+            return "done" if self.succeeded() and not (job.problem or fails_as_merged) else "incomplete"
         return "running" if self.running else "paused" if job.paused else "crashed"
 
     def status_of(self, lane: Lane) -> LaneStatus:

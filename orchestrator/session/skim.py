@@ -30,7 +30,7 @@ class SkimmedRecord(SessionRecord):
         held = defaultdict[bytes, list[bytes]](list)
         for line in self.reader.lines():
             envelope = frames.ENVELOPE.match(line)
-            if envelope and envelope["kind"] in (b"replied", b"performed"):
+            if envelope and envelope["kind"] in (b"reserved", b"replied", b"performed"):
                 held[envelope["lane"]].append(line)
                 continue
             op = frames.parse(line)
@@ -52,14 +52,22 @@ class SkimmedRecord(SessionRecord):
         ):
             turns = [orjson.loads(line) for line in lines]
             # The last reply and what follows it stay whole, for the lane's answer and its pending calls.
-            last = max(index for index, turn in enumerate(turns) if turn["kind"] == "replied")
+            last = max((index for index, turn in enumerate(turns) if turn["kind"] == "replied"), default=0)
+            # A turn that dropped a change affects the job's status, so it stays whole too.
+            last = 0 if any("dropped" in turn for turn in turns) else last
             yield from _condensed(following.lane, turns[:last])
             lines = lines[last:]
         yield from map(frames.parse, lines)
 
     def _may_condense(self, lane: Lane) -> bool:
         # A lane that only reads reports its findings in its turns, so those must be kept.
-        needed = lane.children or lane.dialogue.pending or lane.spec.only_reads or self._in_full(lane)
+        needed = (
+            lane.children
+            or lane.dialogue.pending
+            or lane.reserved
+            or lane.spec.only_reads
+            or self._in_full(lane)
+        )
         return lane.parent is not None and not needed
 
     def _learn_all_edits(self) -> None:
@@ -70,7 +78,7 @@ class SkimmedRecord(SessionRecord):
 
 def _condensed(lane: str, turns: list[dict[str, Any]]) -> Iterator[Op]:
     """Yield a few ops that cost as much as all of `turns`, and leave the files as they do."""
-    usages = [turn["usage"] for turn in turns if "usage" in turn]
+    usages = [turn["usage"] for turn in turns if turn["kind"] == "replied"]
     # Priced and unpriced requests are added up apart, because a sum that mixes them has no price.
     for priced in (True, False):
         if alike := [usage for usage in usages if ("usd" in usage) == priced]:
@@ -79,7 +87,7 @@ def _condensed(lane: str, turns: list[dict[str, Any]]) -> Iterator[Op]:
     changes = [change for turn in turns for change in turn.get("changes", ())]
     before = {change["path"]: change.get("before") for change in reversed(changes)}
     after = {change["path"]: change.get("after") for change in changes}
-    if usages:
+    if changes:
         net = (orjson.dumps({"path": path, "before": before[path], "after": after[path]}) for path in after)
         result = ToolResult(call="", text="")
         yield ops.Performed(

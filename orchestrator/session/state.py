@@ -53,9 +53,10 @@ class SessionState:
         lane.fold(op)
         self.last_op = op.id
         match op:
-            case ops.Replied():
-                pass  # Half of all ops are replies, and this saves them the tests below.
+            case ops.Replied() | ops.Reserved():
+                pass  # Most ops are of these kinds, and this saves them the tests below.
             case ops.Performed() | ops.Ran():
+                job.note_changes(lane, op)
                 if lane is self.parent and op.changes:
                     job.contributions.append((lane, op.changes))
                 if lane.checks.repairs or job.failed_checks:
@@ -66,11 +67,16 @@ class SessionState:
                 if lane.parent is self.parent and op.changes:
                     job.contributions.append((lane, op.changes))
                 self._reopen_if_ended()
-            case ops.Checked() if lane is self.parent and not op.baseline:
+            case ops.Checked(destination="working tree"):
+                job.final_tree = op.tree
+            case ops.Checked() if lane is self.parent and not op.incidental:
                 job.failed_checks = 0 if op.status == 0 else job.failed_checks + 1
             case ops.Applying():
                 self.applying = op
+            case ops.Applied(aborted=True):
+                self.applying = None
             case ops.Applied() if self.applying:
+                self.jobs[self.applying.job].final_tree = op.tree
                 for each in self.jobs if self.applying.reverts else [self.jobs[self.applying.job]]:
                     each.note_applied(self.applying)
                 self.applying = None
@@ -83,7 +89,7 @@ class SessionState:
                 job.finished, job.paused, job.problem = op, None, op.problem
                 self._adopt_orphans()
             case ops.Resumed():
-                self._resume(op.settings or job.settings)
+                self._resume(op.settings or job.settings, recheck=bool(op.recheck))
             case ops.Branched():
                 self._branch(lane, op)
         if lane is self.parent and isinstance(op, _CHANGE_HISTORY):
@@ -104,6 +110,7 @@ class SessionState:
         parent.checks.forget_failures()
         self._reopen_parent()
         for lane in self.lanes.values():
+            lane.charge_cut_off_request()
             if op.preamble:
                 lane.dialogue.history = lane.dialogue.history.without_reasoning()
                 lane.dialogue.inherited = None
@@ -126,7 +133,7 @@ class SessionState:
 
     def _take_over(self, earlier: Job) -> None:
         """Carry over what kept the earlier job from being applied: its check, and its unmerged lanes."""
-        self.job.planned_check = earlier.check
+        self.job.planned_check, self.job.dropped = earlier.check, dict(earlier.dropped)
         self.job.lanes = {lane.id: lane for lane in earlier.lanes.values() if not lane.succeeded}
         for lane in self.job.lanes.values():
             if not lane.settled:
@@ -176,9 +183,11 @@ class SessionState:
         parent.children[spec.name] = self.lanes[lane.id] = lane
 
     def _propose_check(self, check: str | None) -> None:
-        """Adopt a plan's check. The planner may not replace one that passed on the base and fails now."""
+        """Adopt a plan's check. The planner may replace a failing one only if it fails on the base too."""
         old = self.baseline(self.job.planned_check)
-        if check and not (self.job.failed_checks and old and old.status == 0):
+        if check and not (
+            self.job.failed_checks and self.job.planned_check and (old is None or old.status == 0)
+        ):
             self.job.planned_check = check
 
     def _adopt_orphans(self) -> None:
@@ -195,13 +204,16 @@ class SessionState:
             lane.spec = lane.spec.model_copy(update={"model": None})
         if op.say:
             lane.dialogue.inbox += (op.say,)
+        # A request that was in flight here was answered, and paid for, in the origin.
+        for each in self.lanes.values():
+            each.reserved = None
         self._resume(op.settings)
         # Inherited applies can be undone only from the session that made them.
         for job in self.jobs:
             job.applies = []
 
-    def _resume(self, settings: Settings) -> None:
-        if self.needs_recheck(settings):
+    def _resume(self, settings: Settings, *, recheck: bool = False) -> None:
+        if recheck or self.needs_recheck(settings):
             self.parent.checks.forget_failures()
             self._reopen_if_ended()
         elif self.parent.cut_short and self.job.finished:
@@ -209,10 +221,11 @@ class SessionState:
         self.job.paused, self.job.settings = None, settings
         for lane in self.lanes.values():
             lane.lose_scratch()
+            lane.charge_cut_off_request()
 
     def _reopen_if_ended(self) -> None:
         if self.parent.ending:
-            self.job.finished, self.job.failed_checks = None, 0
+            self.job.finished, self.job.failed_checks, self.job.final_tree = None, 0, None
             self._reopen_parent()
 
     def _reopen_parent(self) -> None:

@@ -59,7 +59,7 @@ class EventBuffer(Observer):
     def on_op(self, record: SessionRecord, op: Op) -> None:
         self._ops_seen[op.lane] += 1
         self._events.append(op)
-        if op.kind != "steered":
+        if op.kind not in ("steered", "reserved"):
             self._streamed.pop(op.lane, None)
         if op.kind in ("checked", "paused"):
             self._check_output = b""

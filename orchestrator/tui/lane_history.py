@@ -34,6 +34,8 @@ class LaneHistory:
             self._view.stream(piece)
 
     def add_op(self, op: Op) -> None:
+        if isinstance(op, ops.Reserved) or (isinstance(op, ops.Faulted) and op.wait_s is None):
+            return  # These only charge a request. Whatever ends or pauses the lane says what went wrong.
         if isinstance(op, ops.Steered) and op.text:
             return  # The text is shown later, when it is sent to the model.
         cut_off = [Answer(self._streamed)] if isinstance(op, ops.Paused) and self._streamed.strip() else []
@@ -66,7 +68,7 @@ class LaneHistory:
             case ops.Applying():
                 self._applying = op
                 return []
-            case ops.Applied():
+            case ops.Applied(aborted=None):
                 return self._applied()
             case _:
                 return _stateless_entries(op)

@@ -88,7 +88,7 @@ async def _compare(context: JobContext, lane: Lane, op: Op, result: Verification
         case ops.Ran():
             ran = await run_lane_command(context, lane)
             detail = _status(op.status, ran.status) or _files(op.changes, ran.changes)
-        case ops.Checked():
+        case ops.Checked() if op.baseline or op.tree == lane.tree.id:
             detail = _status(
                 op.status, (await context.checks.execute(lane, op.command, baseline=op.baseline)).status
             )

@@ -49,14 +49,14 @@ class OpFilter:
             yield from heading(record, lane)
         if inherited:
             yield from _inherited(lane.fork.history)
-        for op in lane.log:
+        for op in lane.transcript():
             yield from self.show(record, op)
 
     def as_data(self, record: SessionRecord, lane: Lane, *, inherited: bool) -> dict[str, object]:
         data = {**vars(LaneResult.of(record, lane)), "task": lane.spec.task, "forked_at": lane.fork.op}
         if inherited:
             data["inherited"] = lane.fork.history.messages()
-        shown = (op for op in lane.log if self.matches(record, op))
+        shown = (op for op in lane.transcript() if self.matches(record, op))
         return data | {"ops": [{**op.model_dump(mode="json"), "diff": diff_of(record, op)} for op in shown]}
 
 

@@ -67,7 +67,9 @@ class Result:
     check: dict[str, Any] | None
     """This check ran on the final tree. It is `None` if nothing checked that tree."""
     drifted: bool
-    """True if the user's files had changed, so that what was applied is not the tree that was checked."""
+    """True if the user's files had changed, and were merged with the result."""
+    dropped: dict[str, str]
+    """Commands changed these paths in ways that cannot be delivered, each for the reason given."""
     audit: AuditResult | None
 
     @classmethod
@@ -91,6 +93,9 @@ class Result:
             files=state.parent.work.paths(),
             check={"command": checked.command, "passed": checked.status == 0} if checked else None,
             audit=AuditResult.of(job) if job.started.audit else None,
+            dropped={
+                path: reason for path, (_, reason) in sorted(job.dropped.items(), key=lambda item: item[0])
+            },
             drifted=applied and job.applies[-1].drifted,
         )
 

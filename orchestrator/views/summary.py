@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from lanes.files import Contents, Globs
 from lanes.files.diff import line_counts
@@ -20,7 +21,7 @@ def summarize(record: SessionRecord, result: Result, *, with_next_step: bool = T
     advice = with_program_name(next_step(record, result)) if with_next_step else ""
     sections = [
         [result.answer.strip()],
-        [*_lanes(record, result), *_untouched(record), *_to_review(record)],
+        [*_lanes(record, result), *_untouched(record), *_to_review(record), *dropped(result)],
         list(diffstat(record.state.parent.work.changes(), record.contents)),
         [*_check_and_delivery(record, result), f"Cost: {cost(result.usage)}", advice],
     ]
@@ -66,12 +67,17 @@ def missing(result: Result) -> list[str]:
     return table(rows) + more
 
 
+def dropped(result: Result) -> list[str]:
+    rows = [(f"  {path}", reason) for path, reason in islice(result.dropped.items(), ROWS_MAX)]
+    return (
+        [f"Changes to {counted(len(result.dropped), 'path')} cannot be delivered:", *table(rows)]
+        if rows
+        else []
+    )
+
+
 def drift_warning(result: Result) -> str:
-    if not result.drifted:
-        return ""
-    if not result.check:
-        return "Your files changed during the run, and were merged with the result."
-    return "Your files changed during the run and were merged in, so the result is no longer the tree that was checked."
+    return "Your files changed during the run, and were merged with the result." if result.drifted else ""
 
 
 def _lanes(record: SessionRecord, result: Result) -> Iterator[str]:
@@ -119,6 +125,8 @@ def _to_review(record: SessionRecord) -> Iterator[str]:
             unclaimed += [f"{path} ({lane.name})" for path in lane.files() if not claim.matches(path)]
     if unclaimed:
         yield f"Changed outside the lane's own files: {listed(unclaimed, ROWS_MAX)}."
+    if judges := list(filter(job.check_files(record.contents), job.work.paths())):
+        yield f"Changed files that define the check: {listed(judges, ROWS_MAX)}."
     if job.repair_edits:
         yield "Changed to make a check pass:"
         yield from table([(f"  {path}", f"by {name}") for path, name in job.repair_edits.items()])
@@ -159,7 +167,7 @@ def next_step(record: SessionRecord, result: Result) -> str:
     if conflicted := next((lane for lane in unmerged if lane.status == "conflicted"), None):
         steps.append(f"`pi resolve {shlex.quote(conflicted.name)} --edit` settles it, or --ours or --theirs")
     if result.check and not result.check["passed"]:
-        steps.append(f"`pi replay {result.op} --check CMD` tries another check")
+        steps.append(f"`pi replay {result.op}` runs the check again, or another with --check CMD")
     if unmerged or record.state.parent.cut_short:
         steps.append(f"`pi replay {result.op}` tries again")
     elif job.started.plan_file:

@@ -112,6 +112,10 @@ def describe_op(op: Op) -> OpText:
             return OpText(op.blocked or ("rewritten" if op.arguments else "allowed"), op.arguments or "")
         case ops.Rewound():
             return OpText(f"to op {op.to}")
+        case ops.Applied(aborted=True):
+            return OpText("rolled back")
+        case ops.Reserved():
+            return OpText(f"{op.usage.input:,} tokens in, at most {op.usage.output:,} out")
         case ops.Paused():
             return OpText(op.reason)
         case _:

@@ -49,7 +49,7 @@ def test_log_is_private_json_lines(store):
         (1, "prompted", "one\u2028line"),
         (2, "prompted", "é\n"),
     ]
-    assert lines[0]["format"] == 1
+    assert lines[0]["format"] == 2
     assert stat.S_IMODE(store.log_path(session).stat().st_mode) == 0o600
     assert list(store.read(session)) == written
 

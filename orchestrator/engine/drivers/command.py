@@ -36,6 +36,7 @@ async def run_lane_command(context: JobContext, lane: Lane) -> ops.Ran:
         output=done.output,
         saved_output=done.saved_output,
         status=done.status,
+        dropped=done.dropped,
         objection=done.objection,
         changes=done.changes,
         seconds=done.seconds,

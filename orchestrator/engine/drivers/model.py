@@ -12,6 +12,7 @@ from orchestrator.engine.context import JobContext
 from orchestrator.engine.drivers.interface import LaneDriver
 from orchestrator.merging import resolve
 from orchestrator.merging.combine import FailedMerge, StartingPoint
+from orchestrator.plan import mentioned
 from orchestrator.session import Lane
 
 
@@ -47,7 +48,7 @@ class ModelDriver(LaneDriver):
             model, context.models.facts(model).window, partial(context.compactor.compact, lane, model)
         )
         while (ending := await context.agent.work(lane, config)).reason == "answered":
-            await resolve.by_parent(context.merger, lane)
+            await resolve.by_parent(context.merger, lane, context.checks.before_merge)
             if failure := await context.checks.repair_prompt(lane):
                 context.session.append(ops.Prompted(lane=lane.id, cause="check", text=failure))
             elif not lane.dialogue.inbox:
@@ -87,5 +88,5 @@ def _rivals(lane: Lane, conflicts: Sequence[Conflict]) -> list[LaneSpec]:
     assert lane.parent
     about = " ".join(f"{conflict.path} {conflict.reason}" for conflict in conflicts)
     merges = lane.parent.child_merges
-    rivals = (other for other, merged in merges if any(each.path in about for each in merged.changes))
+    rivals = (other for other, merged in merges if mentioned((each.path for each in merged.changes), about))
     return [other.spec for other in dict.fromkeys(rivals) if other is not lane]

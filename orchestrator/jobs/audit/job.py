@@ -10,7 +10,6 @@ from orchestrator.jobs.audit.review import review_plan, withheld_secrets
 from orchestrator.jobs.audit.tools import AUDIT_TOOLSET
 from orchestrator.merging.combine import StartingPoint
 from orchestrator.session import Lane, SessionRecord
-from orchestrator.session.writer import Session
 
 
 class _AuditDriver(ModelDriver):
@@ -55,7 +54,8 @@ class AuditJob(JobKind[AuditOptions]):
         plan = review_plan(context.session)
         return ops.Planned(lane=context.session.state.parent.id, plan=plan, cause="review") if plan else None
 
-    async def finish(self, session: Session) -> ops.Finished:
+    async def finish(self, context: JobContext) -> ops.Finished:
+        session = context.session
         return ops.Finished(lane=session.state.parent.id, wrote=outputs.write_plan(session.record))
 
     def after_run(self, record: SessionRecord) -> None:

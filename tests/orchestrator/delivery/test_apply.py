@@ -37,7 +37,6 @@ async def test_what_the_user_does_meanwhile_is_unseen_and_then_merged(repo, mode
     repo.commit({"a": TEXT})
 
     def meanwhile(_):
-        repo.git("switch", "-qc", "other")
         repo.commit({"a": TEXT.replace("line 0", "mine"), "new": ""})
         return [read("a"), read("new"), edit("a", "line 9", "lane")]
 
@@ -127,7 +126,7 @@ async def test_a_branch_holds_one_commit_a_lane_and_none_of_the_users_work(repo,
     pi = Pi(repo.root, apply=False)
     await pi.fanout("Go.")
     files = repo.files()
-    assert await pi.branch("review") == 2
+    assert (await pi.branch("review")).commits == 2
     log = repo.git("log", "--reverse", "--format=%s", "--name-status", "main..review")
     assert log.split("\n") == [
         "x: The task of x.",

@@ -61,9 +61,9 @@ async def test_the_shipped_examples_guard_and_confirm_and_replay_does_not_ask_ag
     result = await pi.run("Go.")
     assert [said.startswith("Blocked") for said in model.results()] == [True, True, False]
     path = pi.project.store.log_path(result.session)
-    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:7]))
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:8]))
     assert ((await pi.replay()).files, len(user.asked)) == (["allowed/a"], 2)
-    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:2]))
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:3]))
     shutil.rmtree(home / ".pi/lanes/extensions")
     with pytest.raises(UserError, match="not in force now"):
         await pi.replay()
@@ -99,7 +99,7 @@ def setup(pi):
         "Blocked, because the hook move failed: KeyError('path')",
         "No shell for ls",
     ]
-    assert (tmp_path / "seen").read_text().startswith("started replied decided performed")
+    assert (tmp_path / "seen").read_text().startswith("started reserved replied decided performed")
 
 
 async def test_a_projects_extension_runs_only_once_trusted_and_its_fault_is_placed(repo, model):

@@ -7,7 +7,7 @@ import pytest
 from orchestrator import Pi, UserError
 from orchestrator.demo.server import Fault, serving
 from tests.repos import Repo
-from tests.script import MODEL, cli, write
+from tests.script import MODEL, cli, without_cost, write
 
 TOKEN = "ghp_" + "a1" * 18
 
@@ -192,7 +192,7 @@ async def test_an_audit_cut_after_any_record_ends_the_same(repo, auditor):
     for count in range(1, len(lines)):
         path.write_bytes(b"".join(lines[:count]))
         auditor.asked.clear()
-        assert await pi.replay() == whole
+        assert without_cost(await pi.replay()) == without_cost(whole)
         assert len(auditor.asked) == sum(b'"kind":"replied"' in line for line in lines[count:])
 
 

@@ -8,7 +8,7 @@ from orchestrator import ApplyRefused, Pi, UserError
 from orchestrator.upkeep.fsck import examine
 from orchestrator.upkeep.gc import collect
 from tests.repos import Repo
-from tests.script import bash, edit, fanout, lane, read, statuses, write
+from tests.script import bash, edit, fanout, lane, read, statuses, without_cost, write
 
 TEXT = "".join(f"line {n}\n" for n in range(10))
 
@@ -54,7 +54,10 @@ async def test_a_log_cut_after_any_record_replays_to_the_same_end(repo, model, t
         cut_after(pi := Pi(copy.root), count, torn=b'{"seq":')
         model.asked.clear()
         result = await pi.replay(all_ops[count // 2].id)
-        assert (count, result, copy.files()) == (count, whole, repo.files())
+        assert (count, without_cost(result), copy.files()) == (count, without_cost(whole), repo.files())
+        cut_off = {op.lane: op for op in all_ops[:count] if op.kind in ("reserved", "replied")}.values()
+        charged = sum(op.usage.output for op in cut_off if op.kind == "reserved")
+        assert result.usage.output == whole.usage.output + charged
         assert {op.id for op in logged(pi) if not op.incidental} == {
             op.id for op in all_ops if not op.incidental
         }

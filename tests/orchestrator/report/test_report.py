@@ -116,8 +116,10 @@ async def test_a_session_can_be_reported_while_it_runs_and_wherever_it_was_cut_o
     await Pi(repo.root, apply=False).fanout("Go.")
     assert (live[0].overview.status, live[0].overview.tally) == ("running", {"running": 1})
     assert b"Next:" not in render(live[0])
-    for left in range(len(FullRecord.read(Project(repo.root)).ops) - 1, 0, -1):
+    logged = FullRecord.read(Project(repo.root)).ops
+    for count in range(len(logged) - 1, 0, -1):
         edit_log(repo, lambda lines: lines[:-1])
+        left = sum(op.kind != "reserved" for op in logged[:count])
         report = report_of(repo)
         assert (report.overview.status, sum(len(each.steps) for each in report.transcripts.values())) == (
             "crashed",

@@ -195,7 +195,7 @@ async def test_steering_and_stopping_survive_a_crash(repo, model):
     model.set(parent=[fanout("a", "b")], a=[lambda asked: write("a", asked.last)])
     pi = Pi(repo.root, apply=False)
     path = pi.project.store.log_path((await pi.fanout("Go.")).session)
-    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:3]))
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:4]))
     await pi.steer("a", "Use tabs.")
     await pi.stop("b")
     model.asked.clear()
