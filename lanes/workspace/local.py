@@ -153,7 +153,7 @@ class LocalWorkspace:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         changed = await trio.to_thread.run_sync(layer.scan)
         hints = suggest_options(command.script, output, failed, directory, active.variables)
-        notes = tuple(map(storable, dict.fromkeys([*changed.notes, *hints])))
+        notes = tuple(map(storable, dict.fromkeys([*result.notes, *changed.notes, *hints])))
         if directory.paths.root != self._repository.root:
             # A checkout's own path differs from run to run, and means nothing to the file tools.
             output = output.replace(os.fsencode(f"{directory.paths.root}/"), b"")
