@@ -1,5 +1,6 @@
 """All of a job's lanes start from the shared base. It is built at the first command and never changes."""
 
+import os
 from pathlib import Path
 
 from lanes.files import Base, Contents, SecretFiles, Tree
@@ -42,4 +43,4 @@ def _virtual_environments(repository: Repository, extras: ExtraFiles) -> list[Pa
     """Find the project's virtual environments, including those that are only symlinked from its root."""
     inside = [(repository.root / path).parent for path in extras.files if path.endswith("/pyvenv.cfg")]
     at_root = (repository.root / path for path in extras.files if "/" not in path)
-    return [*inside, *(link.resolve() for link in at_root if (link / "pyvenv.cfg").is_file())]
+    return [*inside, *(link.resolve() for link in at_root if os.path.isfile(link / "pyvenv.cfg"))]
