@@ -118,6 +118,8 @@ class WorkspaceCache:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
         finally:
+            # A child that the host program has forked meanwhile would otherwise keep the lock.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
             os.close(descriptor)
 
 
