@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 
 from lanes.git import Repository
 from lanes.workspace.confinement.interception import can_intercept
@@ -10,6 +11,7 @@ from lanes.workspace.confinement.seatbelt import SANDBOX_EXEC
 from lanes.workspace.disk.cache import WorkspaceCache
 from lanes.workspace.disk.files import remove
 from lanes.workspace.interface import BackendInfo
+from lanes.workspace.process.limits import command_limits
 from oplog import Sandbox, UserError
 
 _ENVIRONMENT = "The environment holds only known harmless variables, and those named with --env."
@@ -20,10 +22,8 @@ _FILES = (
     _ENVIRONMENT,
 )
 _SIGNALS = "Commands cannot signal processes outside their lane."
-_COMMON_GAPS = (
-    "Whatever was ever committed or stashed can be read from git's objects, secret files too.",
-    "CPU, memory and disk use are not limited.",
-)
+_PRIVATE = "Each command has its own terminals, /dev/shm, System V IPC and list of processes."
+_COMMON_GAPS = ("Whatever was ever committed or stashed can be read from git's objects, secret files too.",)
 _OTHER_PATH = "A lane is not at the repository's path, so build caches that record that path need rebuilding."
 _NO_LOOPBACK = "A lane has no loopback of its own: a test that listens on a port needs that port allowed."
 _ANY_HOST = "--allow-host opens its port on every host, and a host name also opens DNS."
@@ -31,6 +31,20 @@ _ANY_HOST = "--allow-host opens its port on every host, and a host name also ope
 
 def choose_backend(repository: Repository, sandbox: Sandbox) -> BackendInfo:
     """Choose the best back end. A problem is returned as a refusal, and never avoided by confining less."""
+    chosen = _choose(repository, sandbox)
+    if chosen.refusal:
+        return chosen
+    if (limits := command_limits(sandbox)) is None:
+        return replace(chosen, gaps=(*chosen.gaps, "CPU, memory, processes and disk use are not limited."))
+    enforced = (
+        f"A command and its children are ended above {limits.memory_mb} MB of memory (--memory), "
+        f"or above {limits.processes} processes and threads (--max-processes)."
+    )
+    gap = "CPU and disk use are not limited. A command can pass its other limits for a fraction of a second."
+    return replace(chosen, enforces=(*chosen.enforces, enforced), gaps=(*chosen.gaps, gap))
+
+
+def _choose(repository: Repository, sandbox: Sandbox) -> BackendInfo:
     try:
         policy = build_policy(repository, sandbox)
         if not sandbox.confined:
@@ -55,33 +69,41 @@ def choose_backend(repository: Repository, sandbox: Sandbox) -> BackendInfo:
 
 
 def describe_landlock(policy: AccessPolicy, abi: int, advice: str) -> BackendInfo:
-    from lanes.workspace.confinement import landlock  # This saves the same 7 ms, and needs Linux.
+    # These imports save the same 7 ms, and need Linux.
+    from lanes.workspace.checkout.namespaces import uses_namespaces
+    from lanes.workspace.confinement import landlock
 
     if abi == 0:
         return _cannot_confine("it has neither a working bubblewrap nor Landlock", advice)
     if policy.hosts and not policy.network and abi < landlock.TCP_ABI:
         refusal = "This kernel cannot limit commands to the ports of --allow-host. That takes Linux 6.7."
         return BackendInfo("checkout", "none", refusal=refusal, advice=f"{advice} Or use --allow-network.")
-    governs_sockets, governs_signals = abi >= landlock.UNIX_ABI, abi >= landlock.SIGNAL_ABI
+    isolated, guarded = uses_namespaces(policy), can_intercept()
+    governs_sockets, governs_signals = abi >= landlock.UNIX_ABI, isolated or abi >= landlock.SIGNAL_ABI
     all_sockets_open = not governs_sockets and "connect" in policy.paths.values()
     sockets_closed = not governs_sockets and not all_sockets_open
-    who = "A program written to do so" if can_intercept() else "Any command"
+    who = "A program written to do so" if guarded else "Any command"
+    ipc = "the host's newly created" if guarded else "the host's"
     gaps = {
         _OTHER_PATH: True,
         _NO_LOOPBACK: not policy.network,
-        f"{who} can change the modes and times of your files outside the lane.": True,
-        "/dev/shm, System V IPC, your terminals and the list of processes are shared with the host.": True,
+        f"{who} can change the modes and times of your files outside the lane.": not isolated,
+        "/dev/shm, your terminals and the list of processes are shared with the host.": not isolated,
+        f"Commands can use {ipc} System V IPC objects.": not isolated,
         _ANY_HOST: bool(policy.hosts),
         "On this kernel, allowing one Unix socket allows them all.": all_sockets_open,
         "On this kernel, commands cannot use Unix sockets, even their own.": sockets_closed,
-        "On this kernel, commands can signal your other processes.": not governs_signals,
+        f"{who} can signal your other processes on this kernel.": not governs_signals,
         "On this kernel, moving a file to another directory works only with `mv`.": abi < landlock.REFER_ABI,
     }
     enforces = (*_FILES, *_network(policy))
     if governs_signals:
         enforces += (_SIGNALS,)
+    if isolated:
+        enforces += (_PRIVATE,)
     open_gaps = (*(gap for gap, applies in gaps.items() if applies), *_COMMON_GAPS)
-    return BackendInfo("checkout", f"Landlock (ABI {abi}) and seccomp", enforces, open_gaps, advice)
+    mechanism = f"Landlock (ABI {abi}){', namespaces' if isolated else ''} and seccomp"
+    return BackendInfo("checkout", mechanism, enforces, open_gaps, advice)
 
 
 def _probe_overlay(repository: Repository) -> str | None:
@@ -98,12 +120,12 @@ def _probe_overlay(repository: Repository) -> str | None:
 
 
 def _describe_overlay(policy: AccessPolicy) -> BackendInfo:
-    gaps, loopback = ["A Unix socket that lies in a readable directory can be connected to."], []
+    gaps, loopback = ["A program written to do so can reach a Unix socket in a readable directory."], []
     if policy.network:
         gaps.append("--allow-network shares the host's loopback and abstract sockets.")
     else:
         loopback.append("Each command has a loopback of its own.")
-    enforces = (*_FILES, *_network(policy), *loopback, _SIGNALS)
+    enforces = (*_FILES, *_network(policy), *loopback, _SIGNALS, _PRIVATE)
     return BackendInfo("overlay", "bubblewrap namespaces", enforces, (*gaps, *_COMMON_GAPS))
 
 

@@ -4,25 +4,29 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, NamedTuple
 
 import trio
 
 from lanes.workspace.base.shared_base import SharedBase
+from lanes.workspace.checkout import supervisor
 from lanes.workspace.confinement.interception import Interceptor, can_intercept
+from lanes.workspace.confinement.ipc_guard import ipc_guard
 from lanes.workspace.confinement.metadata_guard import metadata_guard
 from lanes.workspace.confinement.seatbelt import seatbelt_argv
+from lanes.workspace.confinement.signal_guard import signal_guard
 from lanes.workspace.disk.files import FileStamp, copy, file_clock_ns, prune
 from lanes.workspace.disk.relocation import copy_relocated
 from lanes.workspace.lane.directory import LaneDirectory, LanePaths
 from lanes.workspace.lane.layer import WritableLayer
+from lanes.workspace.process.limits import command_limits
 from lanes.workspace.process.runner import ChildProcess
 
 if sys.platform == "linux":
+    from lanes.workspace.checkout import namespaces
     from lanes.workspace.confinement import landlock
 
-_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_SUPERVISOR_THREADS = 2
 
 
 class _Confinement(NamedTuple):
@@ -30,6 +34,7 @@ class _Confinement(NamedTuple):
     seccomp: bytes = b""
     interceptor: Interceptor | None = None
     wrapper: Sequence[str] = ()
+    mounts: Sequence[str] = ()
 
 
 class CheckoutDirectory(LaneDirectory):
@@ -40,6 +45,7 @@ class CheckoutDirectory(LaneDirectory):
         # Some tools take a project's name from its directory.
         root = self.path / "at" / (shared.repository.root.name or "root")
         self.paths = LanePaths(root, self.path / "home", self.path / "tmp")
+        self.limits = command_limits(shared.sandbox)
         self._unmodified: dict[str, FileStamp] = {}
 
     def _reset_layer(self) -> WritableLayer:
@@ -74,11 +80,14 @@ class CheckoutDirectory(LaneDirectory):
         # The supervisor kills the command when this pipe closes.
         exit_pipe, exit_pipe_writer = os.pipe()
         with open(exit_pipe, "rb"), open(exit_pipe_writer, "wb"), self._confinement() as confinement:
-            settings = str(exit_pipe), str(confinement.ruleset), confinement.seccomp.hex()
+            processes_max = self.limits.kernel_process_limit() if self.limits else 0
+            settings = map(str, (exit_pipe, confinement.ruleset, confinement.seccomp.hex(), processes_max))
+            command = (*confinement.wrapper, *argv)
             self._process = ChildProcess(
-                [sys.executable, "-IS", str(_SUPERVISOR), *settings, *confinement.wrapper, *argv],
+                [sys.executable, "-IS", supervisor.__file__, *settings, *confinement.mounts, "--", *command],
                 [descriptor for descriptor in (exit_pipe, confinement.ruleset) if descriptor >= 0],
                 confinement.interceptor,
+                helper_threads=_SUPERVISOR_THREADS if confinement.mounts else 0,
             )
             return await self._process.run(stdin, output)
 
@@ -88,9 +97,17 @@ class CheckoutDirectory(LaneDirectory):
         if not self.shared.sandbox.confined:
             yield _Confinement()
         elif sys.platform == "linux":
-            guard = metadata_guard(policy, self.paths) if can_intercept() else None
             with landlock.ruleset(policy, self.paths) as ruleset:
-                seccomp = landlock.system_call_filter(policy, ruleset.abi_version)
-                yield _Confinement(ruleset.fileno(), seccomp, guard)
+                abi = ruleset.abi_version
+                confined = _Confinement(ruleset.fileno(), landlock.system_call_filter(policy, abi))
+                if namespaces.uses_namespaces(policy):
+                    yield confined._replace(mounts=namespaces.mounts(policy, self.path, abi))
+                elif can_intercept():
+                    guards = metadata_guard(policy, self.paths) | ipc_guard()
+                    if abi < landlock.SIGNAL_ABI:
+                        guards |= signal_guard(supervisor.KILL_MARK)
+                    yield confined._replace(interceptor=guards)
+                else:
+                    yield confined
         else:
             yield _Confinement(wrapper=seatbelt_argv(policy, self.paths))

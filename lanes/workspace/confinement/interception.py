@@ -7,9 +7,10 @@ Interception therefore does not stop a hostile command.
 import ctypes
 import fcntl
 import os
+import re
 import select
 import struct
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -22,6 +23,7 @@ _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _NOTIFICATION, _RESPONSE = struct.Struct("=QIIiIQ6Q"), struct.Struct("=QqiI")
 _AT_FDCWD, _PATH_BYTES_MAX = -100, 4096
 _NAMES = {number: name for name, number in ARCHITECTURE.calls.items()} if ARCHITECTURE else {}
+OWN_DESCRIPTOR = re.compile(r"^(?:/proc/self|/proc/thread-self|/dev)(?=/fd/)")
 
 
 class SystemCall(NamedTuple):
@@ -29,13 +31,16 @@ class SystemCall(NamedTuple):
     name: str
     arguments: list[int]
 
+    def read(self, index: int, size: int) -> bytes:
+        """Read the memory that the argument at this index points to."""
+        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), size, self.arguments[index])
+
     def path(self, descriptor_index: int | None, path_index: int | None) -> str:
         """Return the absolute path given by the descriptor argument and path argument at these indexes."""
         text = ""
         if path_index is not None and self.arguments[path_index]:
-            with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
-                data = os.pread(memory.fileno(), _PATH_BYTES_MAX, self.arguments[path_index])
-            text = os.fsdecode(data.partition(b"\0")[0])
+            text = os.fsdecode(self.read(path_index, _PATH_BYTES_MAX).partition(b"\0")[0])
         descriptor = _AT_FDCWD
         if descriptor_index is not None:
             descriptor = ctypes.c_int(self.arguments[descriptor_index]).value
@@ -43,10 +48,17 @@ class SystemCall(NamedTuple):
         return os.path.join(start, text) if text else start
 
 
+Handler = Callable[[SystemCall], int | None]
+
+
 class Interceptor(NamedTuple):
-    calls: Collection[str]
-    decide: Callable[[SystemCall], int | None]
-    """This callback returns an errno to fail the call. After `None` or an `OSError`, the call goes ahead."""
+    handlers: Mapping[str, Handler]
+    """A call's handler returns an errno to fail it. After `None` or an `OSError`, the call goes ahead."""
+    exempt: tuple[SeccompRule, ...] = ()
+    """These rules let calls through at full speed, without asking a handler."""
+
+    def __or__(self, other: "Interceptor") -> "Interceptor":
+        return Interceptor({**self.handlers, **other.handlers}, (*self.exempt, *other.exempt))
 
     def run_intercepted(self, run: Callable[[], int]) -> int:
         """Call `run`, and intercept the processes that it starts."""
@@ -69,7 +81,9 @@ class Interceptor(NamedTuple):
 
     def _install_filter(self) -> int:
         assert ARCHITECTURE
-        program = assemble([*DENY_KEYRINGS, *(SeccompRule(call, NOTIFY) for call in self.calls)])
+        program = assemble(
+            [*DENY_KEYRINGS, *self.exempt, *(SeccompRule(call, NOTIFY) for call in self.handlers)]
+        )
         libc, description = ctypes.CDLL(None, use_errno=True), _FilterProgram(len(program) // 8, program)
         libc.prctl(*map(ctypes.c_long, (_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
         # Kernels before 5.19 lack the flag that keeps a signal from interrupting a call while we work.
@@ -85,8 +99,8 @@ class Interceptor(NamedTuple):
         with suppress(OSError):
             fcntl.ioctl(listener, _RECEIVE, notification)
             request_id, pid, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification)
-            with suppress(OSError, OverflowError, RecursionError):
-                error = self.decide(SystemCall(pid, _NAMES[number], arguments))
+            with suppress(OSError, OverflowError, RecursionError, IndexError):
+                error = self.handlers[_NAMES[number]](SystemCall(pid, _NAMES[number], arguments))
             code, flags = (-error, 0) if error else (0, _CONTINUE)
             fcntl.ioctl(listener, _SEND, _RESPONSE.pack(request_id, 0, code, flags))
 
@@ -99,6 +113,6 @@ class _FilterProgram(ctypes.Structure):
 def can_intercept() -> bool:
     """Try interception. A process can have only one seccomp listener, and some containers already set one."""
     try:
-        return Interceptor((), lambda _: None).run_intercepted(lambda: 0) == 0
+        return Interceptor({}).run_intercepted(lambda: 0) == 0
     except OSError:
         return False

@@ -25,7 +25,8 @@ _RIGHTS: dict[Access, AccessFS] = {
 }
 _DEVICE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.IOCTL_DEV
 _FILE_RIGHTS = _DEVICE | AccessFS.EXECUTE | AccessFS.RESOLVE_UNIX
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx")
+KERNEL_RIGHTS = {Path("/dev/pts"): _DEVICE, Path("/dev/shm"): _RIGHTS["write"], Path("/proc"): _READ}
 _DNS_PORT = 53
 _AF_NETLINK, _NETLINK_ROUTE, _TYPE_BITS = 16, 0, 0xF
 
@@ -46,11 +47,12 @@ def ruleset(policy: AccessPolicy, lane_paths: Iterable[Path]) -> Iterator[Rulese
         grants = [
             *((path, _LANE_RIGHTS) for path in lane_paths),
             *((Path("/dev", name), _DEVICE) for name in _DEVICES),
-            (Path("/dev/shm"), _RIGHTS["write"]),
-            (Path("/proc"), _READ),
         ]
         denied = {path for path, access in policy.paths.items() if access == "none"}
         above_denied = {parent for path in denied for parent in path.parents}
+        for path, rights in KERNEL_RIGHTS.items():
+            # The repository or the cache may be in /dev/shm.
+            grants += _grants_except(path, rights, denied, above_denied)
         for path, access in policy.paths.items():
             if access != "none":
                 grants += _grants_except(path, _RIGHTS[access], denied, above_denied)

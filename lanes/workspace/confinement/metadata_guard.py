@@ -2,16 +2,14 @@
 
 import errno
 import os
-import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from lanes.workspace.confinement.interception import Interceptor, SystemCall
+from lanes.workspace.confinement.interception import OWN_DESCRIPTOR, Interceptor, SystemCall
 from lanes.workspace.confinement.policy import AccessPolicy
 
 _AT_SYMLINK_NOFOLLOW = 0x100
-_OWN_DESCRIPTOR = re.compile(r"^(?:/proc/self|/proc/thread-self|/dev)(?=/fd/)")
 
 
 class _FileArgs(NamedTuple):
@@ -29,6 +27,7 @@ _CALLS = {
     **dict.fromkeys(("fchmod", "fchown", "fsetxattr", "fremovexattr"), _FileArgs(0, None)),
     **dict.fromkeys(("fchmodat", "futimesat"), _FileArgs(0, 1)),
     **dict.fromkeys(("fchmodat2", "utimensat"), _FileArgs(0, 1, flags_index=3)),
+    **dict.fromkeys(("setxattrat", "removexattrat"), _FileArgs(0, 1, flags_index=2)),
     "fchownat": _FileArgs(0, 1, flags_index=4),
 }
 
@@ -42,12 +41,12 @@ def metadata_guard(policy: AccessPolicy, lane_paths: Collection[Path]) -> Interc
         # A file with no path, such as a pipe or an in-memory file, cannot be one of the user's.
         return None if is_writable or not os.path.lexists(path) else errno.EACCES
 
-    return Interceptor(_CALLS, decide)
+    return Interceptor(dict.fromkeys(_CALLS, decide))
 
 
 def _target_path(call: SystemCall) -> str:
     layout = _CALLS[call.name]
-    path = _OWN_DESCRIPTOR.sub(f"/proc/{call.pid}", call.path(layout.descriptor_index, layout.path_index))
+    path = OWN_DESCRIPTOR.sub(f"/proc/{call.pid}", call.path(layout.descriptor_index, layout.path_index))
     flags = 0 if layout.flags_index is None else call.arguments[layout.flags_index]
     if os.path.islink(path) and (flags & _AT_SYMLINK_NOFOLLOW or not layout.follows_links):
         return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))

@@ -99,10 +99,14 @@ def build_policy(repository: Repository, sandbox: Sandbox, environments: Iterabl
 
 
 def _is_toolchain(path: Path, private: Iterable[Path]) -> bool:
-    """Accept a directory as a toolchain unless it is private or holds the whole home directory or /tmp."""
+    """Accept a directory as a toolchain unless it is private, the kernel's, or holds all of home, /tmp or /run."""
     real = Path(os.path.realpath(path))
-    too_wide = any(wide.resolve().is_relative_to(real) for wide in (Path.home(), Path("/tmp")))
-    return os.path.exists(real) and not too_wide and not any(map(real.is_relative_to, private))
+    too_wide = any(
+        Path(os.path.realpath(wide)).is_relative_to(real)
+        for wide in (Path.home(), "/tmp", "/run", "/dev/shm")
+    )
+    of_kernel = any(step.is_relative_to("/proc") for step in (path, real)) or real.is_relative_to("/dev/pts")
+    return os.path.exists(path) and not (too_wide or of_kernel or any(map(real.is_relative_to, private)))
 
 
 def _drop_redundant(wanted: Mapping[Path, Access]) -> dict[Path, Access]:
@@ -173,7 +177,7 @@ def _not_world_readable(directory: str) -> Iterator[Path]:
 def _resolve(path: Path, links: dict[Path, str]) -> Path:
     """Return the real path, and record in `links` each symlink that leads to it."""
     for _ in range(_LINKS_FOLLOWED_MAX):
-        link = next((step for step in (*reversed(path.parents), path) if step.is_symlink()), None)
+        link = next((step for step in (*reversed(path.parents), path) if os.path.islink(step)), None)
         if link is None:
             break
         links[link] = os.readlink(link)

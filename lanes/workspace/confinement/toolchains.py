@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 SYSTEM = (
@@ -32,17 +34,28 @@ _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 
 
 def search_path() -> list[Path]:
-    return [Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
+    """Return the directories on PATH that we can enter. A relative entry would depend on where pi was started."""
+    absolute = filter(os.path.isabs, os.get_exec_path())
+    return [Path(entry) for entry in absolute if os.path.isdir(entry) and os.access(entry, os.X_OK)]
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name, path=os.pathsep.join(map(str, search_path())))
 
 
 def installed(environments: Iterable[Path]) -> Iterator[Path]:
-    """Yield the paths that the programs on PATH and the virtual `environments` need in order to run."""
+    """Yield the paths that the programs on PATH and the virtual `environments` need in order to run.
+
+    Any of them may be missing or closed to us. The tests of `os.path` then say no, where those of `Path` raise.
+    """
     yield from (Path(os.environ[name]) for name in ROOT_VARIABLES if os.path.isabs(os.environ.get(name, "")))
     directories = {*search_path(), *(environment / "bin" for environment in environments)}
     for directory in [path for path in directories if not str(path).startswith(SYSTEM)]:
         # Installers such as pipx put only a link on PATH.
         with suppress(OSError):
-            targets = (link.resolve().parent for link in directory.iterdir() if link.is_symlink())
+            targets = (
+                Path(os.path.realpath(link)).parent for link in directory.iterdir() if os.path.islink(link)
+            )
             directories.update(target for target in targets if target.name == "bin")
     directories.update([home for directory in directories if (home := _interpreter_home(directory.parent))])
     for directory in directories:
@@ -51,7 +64,7 @@ def installed(environments: Iterable[Path]) -> Iterator[Path]:
             yield from (directory.parent / name for name in _BESIDE_BIN)
             # Go looks for its standard library and its tools beside its program.
             for goroot in (directory.parent, directory.parent / "go"):
-                yield from (goroot / name for name in _GOROOT if (goroot / "pkg/tool").is_dir())
+                yield from (goroot / name for name in _GOROOT if os.path.isdir(goroot / "pkg/tool"))
             if directory.parent not in (Path.home(), Path.home() / ".local"):
                 yield directory.parent / "share"
 
@@ -59,7 +72,12 @@ def installed(environments: Iterable[Path]) -> Iterator[Path]:
 def editable_sources(environments: Iterable[Path], root: Path) -> list[Path]:
     """Return the import paths under `root` that editable installs in these environments point to."""
     found: list[Path] = []
-    for packages in (site for prefix in environments for site in prefix.glob("lib/python*/site-packages")):
+    sites = (
+        prefix / site
+        for prefix in environments
+        for site in glob("lib/python*/site-packages", root_dir=prefix)
+    )
+    for packages in sites:
         with suppress(OSError):
             for listing in sorted(packages.glob("*.pth")):
                 found += map(Path, os.fsdecode(listing.read_bytes()).splitlines())

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -18,12 +17,15 @@ import trio
 
 from lanes.workspace.base.shared_base import SharedBase
 from lanes.workspace.confinement.seccomp import ARCHITECTURE
+from lanes.workspace.confinement.toolchains import find_program
 from lanes.workspace.disk.files import ensure_directory, remove
 from lanes.workspace.lane.directory import LaneDirectory, LanePaths
 from lanes.workspace.lane.layer import WritableLayer
 from lanes.workspace.overlay.port_forwarder import PortForwarder
 from lanes.workspace.overlay.renames import rename_interceptor
+from lanes.workspace.overlay.socket_guard import socket_guard
 from lanes.workspace.overlay.upper import UpperLayer
+from lanes.workspace.process.limits import command_limits
 from lanes.workspace.process.runner import ChildProcess, find_bash
 
 _TMP, _HOME, _OBJECTS = Path("/tmp"), Path("/run/pi/home"), Path("/run/pi/objects")
@@ -37,7 +39,9 @@ _BINDS = {"read": "--ro-bind-try", "connect": "--ro-bind-try", "write": "--dev-b
 # The script also exits when pi does. `--die-with-parent` leaves the sandbox behind if pi dies at start-up.
 _INIT = """exec {{errors}}>&2 2>/dev/null
 (trap '' HUP TERM; read -u {exit_socket}; while :; do kill -KILL -1; done) &
+ulimit -u {processes_max}
 "$@" 2>&$errors {{errors}}>&- {exit_socket}<&-; exit"""
+_INIT_PROCESSES = 2
 _STARTING_S_MAX = 0.2
 
 
@@ -48,8 +52,9 @@ class OverlayDirectory(LaneDirectory):
     def __init__(self, shared: SharedBase) -> None:
         super().__init__(shared)
         self.paths = LanePaths(shared.repository.root, _HOME, _TMP)
+        self.limits = command_limits(shared.sandbox)
         self._forwarder = PortForwarder(() if shared.policy.network else shared.policy.hosts)
-        self._options = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *map(str, self._mounts())]
+        self._options = [find_program("bwrap") or "bwrap", *_ISOLATION, *map(str, self._mounts())]
         if shared.policy.network or self._forwarder:
             self._options.append("--share-net")
 
@@ -108,14 +113,19 @@ class OverlayDirectory(LaneDirectory):
         (exit_socket, exit_socket_peer), (channel, script_channel) = socket.socketpair(), socket.socketpair()
         with exit_socket, exit_socket_peer, channel, script_channel, _read_write_pipe() as info:
             network_argv = self._forwarder.argv(script_channel) if self._forwarder else []
-            init = (argv[0], "--norc", "-c", _INIT.format(exit_socket=exit_socket.fileno()), "init")
+            assert self.limits
+            script = _INIT.format(
+                exit_socket=exit_socket.fileno(), processes_max=self.limits.kernel_process_limit()
+            )
+            init = (argv[0], "--norc", "-c", script, "init")
             descriptors = [info.fileno(), exit_socket.fileno()]
             if self._forwarder:
                 descriptors.append(script_channel.fileno())
             self._process = ChildProcess(
                 [*network_argv, *self._options, "--info-fd", str(info.fileno()), "--", *init, *argv],
                 descriptors,
-                rename_interceptor(self.paths.root),
+                rename_interceptor(self.paths.root) | socket_guard(self.shared.policy),
+                helper_threads=_INIT_PROCESSES,
             )
             try:
                 async with trio.open_nursery() as nursery:
@@ -152,7 +162,7 @@ def why_overlay_fails(probe: Path) -> str | None:
     """Try an overlay in the empty directory `probe`, since only a trial tells. Return advice if it fails."""
     if ARCHITECTURE is None:
         return "The overlay back end needs x86-64 or ARM64."
-    if (bwrap := shutil.which("bwrap")) is None:
+    if (bwrap := find_program("bwrap")) is None:
         return "Install bubblewrap 0.11 or later."
     lower, upper, work = probe / "lower", probe / "upper", probe / "work"
     for path in (lower / "old", upper, work):

@@ -24,7 +24,7 @@ def rename_interceptor(root: Path) -> Interceptor:
         if root in source.parents:
             _copy_up(call.pid, source)
 
-    return Interceptor(_SOURCE_ARGUMENTS, prepare)
+    return Interceptor(dict.fromkeys(_SOURCE_ARGUMENTS, prepare))
 
 
 def _copy_up(pid: int, source: Path) -> None:

@@ -1,11 +1,11 @@
-"""This module runs a command's process under a timeout, whether or not the command is confined."""
+"""This module runs a command's process under a timeout and its limits, whether or not the command is confined."""
 
 import math
 import os
-import shutil
 import signal
 import subprocess
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing, suppress
@@ -17,12 +17,16 @@ from typing import IO, TypeVar
 import trio
 
 from lanes.workspace.confinement.interception import Interceptor
+from lanes.workspace.confinement.toolchains import find_program
 from lanes.workspace.interface import Command, CommandResult
+from lanes.workspace.process.limits import CommandLimits
 from lanes.workspace.process.output import OutputPipe
+from lanes.workspace.process.usage import UsageMeter
 from oplog import UserError
 
 T = TypeVar("T")
 EXIT_WAIT_S_MAX = 0.3
+_MEASURE_EVERY_S, _MEASURE_EVERY_S_MAX = 0.05, 0.5
 NUL_REFUSAL = b"bash: a command cannot contain a NUL character\n"
 
 
@@ -35,6 +39,8 @@ class ChildProcess:
     interceptor: Interceptor | None = None
     directory: Path = Path("/")
     environment: Mapping[str, str] | None = None
+    helper_threads: int = 0
+    """This many of the threads below the top process are pi's own, and do not count against the limit."""
 
     def __post_init__(self) -> None:
         self.popen: subprocess.Popen[bytes] | None = None
@@ -87,6 +93,7 @@ class ChildProcess:
 class Launcher(ABC):
     """A launcher starts and kills a command's processes. Each back end has one, as do unconfined commands."""
 
+    limits: CommandLimits | None = None
     _process: ChildProcess | None = None
 
     @abstractmethod
@@ -98,16 +105,39 @@ class Launcher(ABC):
         if self._process:
             await self._process.wait_for_exit()
 
+    async def wait_for_excess(self) -> str:
+        """Wait until the running command passes a limit, and return a note that says which."""
+        meter, pause_s = None, _MEASURE_EVERY_S
+        while True:
+            await trio.sleep(pause_s if self.limits else math.inf)
+            if self.limits and self._process and (pid := self._process.running_pid):
+                meter = meter or UsageMeter(self.limits, pid, self._process.helper_threads)
+                started = time.monotonic()
+                if note := await _in_own_thread(meter.passed_limit):
+                    return note
+                # A large command is measured less often, so that measuring stays a small part of the work.
+                pause_s = min(_MEASURE_EVERY_S + 20 * (time.monotonic() - started), _MEASURE_EVERY_S_MAX)
+
 
 async def run_command(
     launcher: Launcher, argv: list[str], stdin: IO[bytes], command: Command
 ) -> CommandResult:
     status, started = None, trio.current_time()
+    running, notes = trio.CancelScope(), list[str]()
+
+    async def enforce_limits() -> None:
+        notes.append(await launcher.wait_for_excess())
+        running.cancel()
+
     with closing(OutputPipe(command.on_output)) as output:
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(output.read_forever)
-                with trio.move_on_after(math.inf if command.timeout_s is None else command.timeout_s):
+                nursery.start_soon(enforce_limits)
+                with (
+                    running,
+                    trio.move_on_after(math.inf if command.timeout_s is None else command.timeout_s),
+                ):
                     status = await launcher.execute(argv, stdin, output.writer)
                 await launcher.wait_for_exit()
                 nursery.cancel_scope.cancel()
@@ -117,7 +147,10 @@ async def run_command(
         finally:
             with trio.move_on_after(EXIT_WAIT_S_MAX, shield=True):
                 await launcher.wait_for_exit()
-        return CommandResult(output.finish(), status, seconds=trio.current_time() - started)
+        seconds = trio.current_time() - started
+        if running.cancelled_caught:
+            return CommandResult(output.finish(), 128 + signal.SIGKILL, notes=tuple(notes), seconds=seconds)
+        return CommandResult(output.finish(), status, seconds=seconds)
 
 
 @dataclass
@@ -144,8 +177,8 @@ async def run_unconfined_command(directory: Path, command: Command, env: Mapping
 
 
 def find_bash() -> str:
-    if bash := shutil.which("bash"):
-        return str(Path(bash).absolute())
+    if bash := find_program("bash"):
+        return bash
     hint = "Install it, or put it on PATH."
     raise UserError("Cannot find bash, which runs the lanes' commands.", hint=hint)
 

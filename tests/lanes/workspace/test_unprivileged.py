@@ -13,6 +13,7 @@ import pytest
 HERE = Path(__file__).parent
 REPEATED = (
     "test_files.py or test_access.py or test_port_forwarder.py or private_state or cancelling or installs"
+    " or odd_entries or passes_a_limit"
 )
 
 

@@ -39,12 +39,13 @@ def test_seccomp_alone_blocks_sockets_and_truncation(tmp_path, refusal, call, al
         descriptors = (exit_pipe.stdout.fileno(), permissive.fileno())
         confined = [supervisor.__file__, *map(str, descriptors), system_call_filter(DENY_ALL, abi=2).hex()]
         program = [sys.executable, "-ISc", f"import os; from _socket import *; {call}"]
-        argv = [sys.executable, "-IS", *confined, *program]
+        argv = [sys.executable, "-IS", *confined, "0", "--", *program]
         done = subprocess.run(argv, pass_fds=descriptors, cwd=tmp_path, capture_output=True)
     assert (done.returncode == 0, b"PermissionError" in done.stderr) == (allowed, not allowed)
 
 
-def test_what_a_kernel_cannot_enforce_is_listed_or_refused():
+def test_what_a_kernel_cannot_enforce_is_listed_or_refused(monkeypatch):
+    monkeypatch.setattr("lanes.workspace.checkout.namespaces.namespaces_work", lambda: False)
     assert "--no-sandbox" in describe_landlock(DENY_ALL, 0, "").advice
     assert describe_landlock(DENY_ALL, 0, "").refusal.startswith("This system cannot confine commands")
     assert any("signal" in gap for gap in describe_landlock(DENY_ALL, 5, "").gaps)
