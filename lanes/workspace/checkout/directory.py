@@ -10,11 +10,11 @@ import trio
 
 from lanes.workspace.base.shared_base import SharedBase
 from lanes.workspace.checkout import supervisor
+from lanes.workspace.checkout.signal_guard import signal_guard
 from lanes.workspace.confinement.interception import Interceptor, can_intercept
 from lanes.workspace.confinement.ipc_guard import ipc_guard
 from lanes.workspace.confinement.metadata_guard import metadata_guard
 from lanes.workspace.confinement.seatbelt import seatbelt_argv
-from lanes.workspace.confinement.signal_guard import signal_guard
 from lanes.workspace.disk.files import FileStamp, copy, file_clock_ns, prune
 from lanes.workspace.disk.relocation import copy_relocated
 from lanes.workspace.lane.directory import LaneDirectory, LanePaths
@@ -105,7 +105,7 @@ class CheckoutDirectory(LaneDirectory):
                 elif can_intercept():
                     guards = metadata_guard(policy, self.paths) | ipc_guard()
                     if abi < landlock.SIGNAL_ABI:
-                        guards |= signal_guard(supervisor.KILL_MARK)
+                        guards |= signal_guard()
                     yield confined._replace(interceptor=guards)
                 else:
                     yield confined

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing, suppress
@@ -112,11 +111,10 @@ class Launcher(ABC):
             await trio.sleep(pause_s if self.limits else math.inf)
             if self.limits and self._process and (pid := self._process.running_pid):
                 meter = meter or UsageMeter(self.limits, pid, self._process.helper_threads)
-                started = time.monotonic()
                 if note := await _in_own_thread(meter.passed_limit):
                     return note
                 # A large command is measured less often, so that measuring stays a small part of the work.
-                pause_s = min(_MEASURE_EVERY_S + 20 * (time.monotonic() - started), _MEASURE_EVERY_S_MAX)
+                pause_s = min(_MEASURE_EVERY_S + 20 * meter.cost_s, _MEASURE_EVERY_S_MAX)
 
 
 async def run_command(

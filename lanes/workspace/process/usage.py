@@ -38,10 +38,13 @@ class UsageMeter:
     top_pid: int
     helper_threads: int
     """This many of the threads below the top process are pi's own."""
+    cost_s: float = field(default=0, init=False)
+    """The last measurement took this much processor time."""
     _seen: Collection[int] = field(default=(), init=False)
 
     def passed_limit(self) -> str | None:
         """Return a note on the limit that the command has passed, if there is one."""
+        started = time.thread_time()
         pids, held = PROCESSES.descendants(self.top_pid), {}
         threads = len(pids) - self.helper_threads
         for pid in pids:
@@ -61,6 +64,7 @@ class UsageMeter:
         if _holds_more(held, self.limits.memory_mb << 10):
             excess = f"used more than {self.limits.memory_mb} MB of memory"
             return f"The command was ended because it {excess}. --memory MB allows more."
+        self.cost_s = time.thread_time() - started
         return None
 
 

@@ -12,8 +12,8 @@ import pytest
 
 from lanes.workspace import describe
 from lanes.workspace.checkout import supervisor
+from lanes.workspace.checkout.signal_guard import signal_guard
 from lanes.workspace.confinement.interception import can_intercept
-from lanes.workspace.confinement.signal_guard import signal_guard
 from oplog import Sandbox
 from tests.lanes.workspace.driver import open_lanes
 
@@ -121,4 +121,4 @@ assert [works(signal.pidfd_send_signal, os.pidfd_open(pid), 0) for pid in (child
             with subprocess.Popen([*argv, sys.executable, "-ISc", program], stdin=subprocess.PIPE) as process:
                 return process.wait(10)
 
-        assert signal_guard(supervisor.KILL_MARK).run_intercepted(run) == 0
+        assert signal_guard().run_intercepted(run) == 0

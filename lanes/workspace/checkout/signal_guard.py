@@ -6,6 +6,7 @@ import os
 import signal
 from contextlib import suppress
 
+from lanes.workspace.checkout.supervisor import KILL_MARK
 from lanes.workspace.confinement.interception import Interceptor, SystemCall
 from lanes.workspace.confinement.seccomp import ArgumentTest, allow
 from lanes.workspace.process.table import parent_of, read_numbers
@@ -13,9 +14,9 @@ from lanes.workspace.process.table import parent_of, read_numbers
 _CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_send_signal")
 
 
-def signal_guard(supervisor_mark: int) -> Interceptor:
+def signal_guard() -> Interceptor:
     # An intercepted call fails once pi has died, and that is when the supervisor must kill the command.
-    from_supervisor = allow("kill", ArgumentTest(2, supervisor_mark))
+    from_supervisor = allow("kill", ArgumentTest(2, KILL_MARK))
     # Go sends its threads SIGURG many times a second. Other programs ignore that signal.
     preemption = allow("tgkill", ArgumentTest(2, signal.SIGURG))
     return Interceptor(dict.fromkeys(_CALLS, _decide), (from_supervisor, preemption))
