@@ -3,16 +3,24 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher, get_close_matches
 from functools import cached_property
+from itertools import accumulate
 
 from lanes.files.contents import common_length
 from lanes.files.refusal import Refusal
+from lanes.files.tree import is_binary
 from oplog import Splice
 
 BOM = "\ufeff"
 NEAREST_LINES_MAX = 20_000
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
+# In GBK, Shift-JIS and Big5, the last byte of a character may be an ASCII letter, digit or sign.
+_NON_ASCII_RUN = re.compile(r"[^\x00-\x7f]+[0-9@-~]?")
+_NOT_UTF8 = "This file is not UTF-8, so new text must be ASCII. For other text, use iconv in bash."
+# The BOM of UTF-32LE begins with that of UTF-16LE, so it is tried first.
+_WIDE_ENCODINGS = ("UTF-32LE", "UTF-32BE", "UTF-16LE", "UTF-16BE")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -23,6 +31,24 @@ def lines_of(text: str) -> list[str]:
 
 def plain(text: str) -> str:
     return text.replace("\r\n", "\n")
+
+
+def wide_encoding(content: bytes) -> str | None:
+    """Name the form of UTF-16 or UTF-32 that the content's BOM declares."""
+    return next((name for name in _WIDE_ENCODINGS if content.startswith(BOM.encode(name))), None)
+
+
+def rewritten(old: bytes, new: str) -> bytes:
+    """Encode `new` as the file `old` is encoded, or raise `Refusal`."""
+    if encoding := wide_encoding(old):
+        with suppress(UnicodeDecodeError):
+            return TextView(old.decode(encoding).encode()).rewritten(new).decode().encode(encoding)
+    elif not is_binary(old):
+        return TextView(old).rewritten(new)
+    raise Refusal(
+        "This file is binary, or in an encoding that write cannot keep. "
+        "Change it with bash, or delete it there first if it is to become UTF-8."
+    )
 
 
 class TextView:
@@ -50,20 +76,41 @@ class TextView:
             )
             text = text.translate(raw_bytes).replace("\n", self._ending_near(raw_begin))
             if self._non_utf8_count and not _RAW_BYTE.sub("", text).isascii():
-                raise Refusal(
-                    "This file is not UTF-8, so new text must be ASCII. For other text, use iconv in bash."
-                )
+                raise Refusal(_NOT_UTF8)
             splices.append(Splice(byte_begin, byte_position, text))
         return splices
 
     def rewritten(self, new: str) -> bytes:
         """Encode `new` as the whole file, restoring the BOM, line endings and encoding that this view hides."""
-        if "\r" not in new and self._raw.count("\r\n") * 2 > self._raw.count("\n"):
-            new = new.replace("\n", "\r\n")
-        if self._non_utf8_count:
-            restored = new.translate(_latin_1_to_raw(self._raw))
-            new = restored if _RAW_BYTE.sub("", restored).isascii() else new
-        return (BOM + new.removeprefix(BOM) if self._bom_length else new).encode(errors="surrogateescape")
+        new = new.removeprefix(BOM) if self._bom_length else new
+        if self._non_utf8_count or 0 < self._raw.count("\r\n") < self._raw.count("\n") or "\r" in self.text:
+            body = "".join(self._rewritten_lines(lines_of(new)))
+        else:
+            body = _with_ending(new, self._ending_near(0))
+        return (BOM * self._bom_length + body).encode(errors="surrogateescape")
+
+    def _rewritten_lines(self, new: list[str]) -> Iterator[str]:
+        """A line that is unchanged keeps its bytes. Any other ends like the line that it replaces or precedes."""
+        old = lines_of(self.text)
+        starts = list(map(self._to_raw, accumulate(map(len, old), initial=0)))
+        for same, first, end, lines in _line_blocks(old, new):
+            if same:
+                yield self._raw[starts[first] : starts[end]]
+                continue
+            for index, line in enumerate(lines, first):
+                ending = self._ending_near(starts[min(index, max(first, end - 1))])
+                yield _with_ending(_NON_ASCII_RUN.sub(self._as_in_file, line), ending)
+
+    def _as_in_file(self, run: re.Match[str]) -> str:
+        """The encoding is unknown, so text that is not ASCII can only be copied whole from elsewhere in the file."""
+        if self._non_utf8_count and run[0] not in self._raw_runs:
+            raise Refusal(_NOT_UTF8)
+        return self._raw_runs[run[0]] if self._non_utf8_count else run[0]
+
+    @cached_property
+    def _raw_runs(self) -> dict[str, str]:
+        runs = _NON_ASCII_RUN.findall(self._raw, self._bom_length)
+        return {_RAW_BYTE.sub(_as_latin_1, run): run for run in runs}
 
     @cached_property
     def _crlf_positions(self) -> list[int]:
@@ -114,6 +161,23 @@ def _latin_1_to_raw(raw: str) -> dict[int, str]:
 
 def _byte_length(raw: str) -> int:
     return len(raw) if raw.isascii() else len(raw.encode(errors="surrogateescape"))
+
+
+def _with_ending(text: str, ending: str) -> str:
+    """Change the line feeds in `text`. A CRLF was written on purpose, and stays."""
+    return text if ending == "\n" else re.sub(r"(?<!\r)\n", ending, text)
+
+
+def _line_blocks(old: list[str], new: list[str]) -> Iterator[tuple[bool, int, int, list[str]]]:
+    """Yield (whether it is unchanged, start, end, new lines) for each block of `old`."""
+    # The matcher is slow on repeated lines and passes over them, so it gets only what lies between the equal ends.
+    head = common_length(old, new)
+    tail = common_length(reversed(old[head:]), reversed(new[head:]))
+    old_middle, new_middle = old[head : len(old) - tail], new[head : len(new) - tail]
+    yield True, 0, head, []
+    for tag, a, b, c, d in SequenceMatcher(None, old_middle, new_middle).get_opcodes():
+        yield tag == "equal", head + a, head + b, new_middle[c:d]
+    yield True, len(old) - tail, len(old), []
 
 
 def _differences(old: str, new: str) -> Iterator[tuple[int, int, str]]:

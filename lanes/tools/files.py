@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from lanes.files import File, Refusal, Tree, is_binary
 from lanes.files.redaction import PLACEHOLDER, Redactor, gains_placeholder, placeholder_objection
-from lanes.files.text import BOM, TextView, closest_passage, plain
+from lanes.files.text import BOM, TextView, closest_passage, plain, rewritten, wide_encoding
 from lanes.tools.paging import paged
 from lanes.tools.paths import LaneFiles
 from lanes.tools.skills import read_user_skill
@@ -56,12 +56,9 @@ async def read(context: ToolContext, arguments: ReadArguments) -> Outcome:
 async def write(context: ToolContext, arguments: WriteArguments) -> Outcome:
     files = context.files
     path = files.writable(arguments.path)
-    if old := files.get(path):
-        view = TextView(b"" if is_binary(old.content) else old.content)
-        new = File(old.mode, view.rewritten(arguments.content))
-    else:
-        new = File("file", arguments.content.encode())
-    files.check_write(path, old, new.content)
+    old = files.get(path)
+    files.check_write(path, old, content := arguments.content.encode())
+    new = File(old.mode, rewritten(old.content, arguments.content)) if old else File("file", content)
     before = await files.entry_of(path, old) if old else None
     changes = await files.access.contents.store({path: (before, new)})
     return Outcome(f"Wrote {path}." if changes else f"{path} already had this content.", changes)
@@ -114,6 +111,8 @@ def _text_file(files: LaneFiles, path: str) -> File:
     file = files.get(path)
     if file is None:
         raise Refusal(f"{path} is a directory." if files.is_directory(path) else f"There is no file {path}.")
+    if encoding := wide_encoding(file.content):
+        raise Refusal(f"{path} is {encoding}. Read it with iconv in bash. write keeps its encoding.")
     if is_binary(file.content):
         raise Refusal(f"{path} is a binary file of {len(file.content)} bytes. Use bash on it.")
     return file
