@@ -1,28 +1,49 @@
 """This module decides which files hold credentials, and so are hidden from every tool."""
 
+import re
 from collections.abc import Iterable
-from fnmatch import translate
-from re import IGNORECASE, Pattern, compile
 
 from lanes.files.globs import Globs
 
+# Editors, file managers, merge tools and people add these marks to the name of a copy or a variant.
+_MARKS_BEFORE = r"(?:\.?#|\._?|copy of )?"
+_MARKS = (
+    r"(?:[-._ ~#()\d]|backup|back|bak|bkp|copy|new|old|original|orig|previous|prev|rej|saved?|sw[a-p]|te?mp"
+    r"|base|local|remote|development|dev|production|prod|staging|stage|test|live|qa|ci)*"
+)
 
-def _name_pattern(*globs: str) -> Pattern[str]:
-    return compile("|".join(map(translate, globs)), IGNORECASE)
+
+def _with_variants(*names: str) -> re.Pattern[str]:
+    """Match a name that fits one of the regular expressions, with or without the marks of a copy."""
+    return re.compile(f"{_MARKS_BEFORE}(?:{'|'.join(names)}){_MARKS}", re.IGNORECASE | re.DOTALL)
 
 
-_ALWAYS_SECRET = _name_pattern(
-    *(".env", ".env.*", "*.env", ".envrc", ".dev.vars", ".netrc", ".pgpass", ".pypirc", ".git-credentials"),
-    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"),
+_ALWAYS_SECRET = _with_variants(
+    r"\.env(?:rc)?(?:[^a-z].*)?",
+    r".*\.env",
+    r"\.(?:dev\.vars|netrc|pgpass|pypirc|git-credentials)",
+    r"id_(?:rsa|dsa|ecdsa|ed25519)(?:[-_][\w-]*)?",
 )
 # If they are committed, these files are fixtures or plain config that the project's tests need.
-_SECRET_UNLESS_COMMITTED = _name_pattern(
-    *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.tfvars", "*.tfstate", "*.tfstate.backup", ".npmrc"),
-    *("credentials", "credentials.json", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml"),
+_SECRET_UNLESS_COMMITTED = _with_variants(
+    r".*\.(?:pem|key|p12|pfx|jks|tfvars|tfstate)",
+    r"\.npmrc",
+    rf"credentials(?:{_MARKS}\.json)?",
+    rf"secrets{_MARKS}\.(?:json|toml|ya?ml)",
 )
-_TEMPLATES = _name_pattern("*example*", "*sample*", "*template*", "*.dist", "*.defaults")
+_TEMPLATES = re.compile(r"example|sample|template|[-._](?:dist|defaults)$", re.IGNORECASE)
 # Installed packages ship CA bundles and test keys, which are nobody's secret.
 _PACKAGE_DIRECTORIES = frozenset({"site-packages", "node_modules", "vendor"})
+
+RULES = repr(
+    [
+        _ALWAYS_SECRET.pattern,
+        _SECRET_UNLESS_COMMITTED.pattern,
+        _TEMPLATES.pattern,
+        sorted(_PACKAGE_DIRECTORIES),
+    ]
+)
+"""A cache of secret files is valid only for as long as this text stays the same."""
 
 
 class SecretFiles:
@@ -31,7 +52,9 @@ class SecretFiles:
 
     def hides(self, path: str, *, committed: bool = False) -> bool:
         name = path.rpartition("/")[2]
-        if not (_ALWAYS_SECRET.match(name) or (not committed and _SECRET_UNLESS_COMMITTED.match(name))):
+        if not (
+            _ALWAYS_SECRET.fullmatch(name) or (not committed and _SECRET_UNLESS_COMMITTED.fullmatch(name))
+        ):
             return False
-        harmless = _TEMPLATES.match(name) or not _PACKAGE_DIRECTORIES.isdisjoint(path.split("/"))
+        harmless = _TEMPLATES.search(name) or not _PACKAGE_DIRECTORIES.isdisjoint(path.split("/"))
         return not harmless and not self._exposed.matches(path)

@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lanes.files.redaction import Redactor, known_secrets
-from oplog import ModelSpec, ProviderSpec, Settings
+from lanes.files.redaction import Redactor, known_secrets, secrets_in_files
+from lanes.git import Repository
+from lanes.git.committed import committed_texts
+from lanes.git.secret_history import past_secret_files
+from oplog import Blobs, ModelSpec, ProviderSpec, Settings, Snapshot
 
 if TYPE_CHECKING:
     from orchestrator.config.typescript_pi.catalogue import Catalogue
@@ -29,8 +33,13 @@ def remarks() -> list[str]:
     return [f"{found.path}: {remark}" for remark in found.remarks] if found else []
 
 
-def redactor_for(root: Path, directories: Iterable[str], settings: Settings) -> Redactor:
-    return Redactor(known_secrets(root, directories, settings, keys=stored_keys()))
+def redactor_for(
+    repository: Repository, blobs: Blobs, base: Snapshot, directories: Iterable[str], settings: Settings
+) -> Redactor:
+    """Withhold the secrets of the environment, of `directories` and of git's history, unless `base` has committed them."""
+    present = known_secrets(repository.root, directories, settings, keys=stored_keys())
+    past = secrets_in_files(past_secret_files(repository, base.head))
+    return Redactor([*present, *past], partial(committed_texts, repository, blobs, base))
 
 
 def _catalogue() -> "Catalogue | None":

@@ -42,8 +42,8 @@ class JobRunner:
     @classmethod
     def for_delivery(cls, session: Session, kind: JobKind[Any], job: Job) -> "JobRunner":
         """Prepare to check and deliver a logged job's result. No tool is called, so no extension is needed."""
-        root = session.project.repository.root
-        session.redact = redactor_for(root, job.base.files_under, job.settings)
+        repository, blobs = session.project.repository, session.contents.blobs
+        session.redact = redactor_for(repository, blobs, job.started.base, job.base.files_under, job.settings)
         return cls(session, kind, LoadedExtensions())
 
     def open_context(

@@ -44,7 +44,9 @@ async def start_job(
         record.bases[base.id] = found.base
         with open_session(record, observer, world) as session:
             state, runner = session.state, JobRunner(session, kind, extensions)
-            session.redact = redactor_for(root, found.base.files_under, request.settings)
+            session.redact = redactor_for(
+                project.repository, project.store.blobs, base, found.base.files_under, request.settings
+            )
             started = ops.Started(
                 lane=state.parent.id if state.jobs else state.id,
                 goal=request.goal,

@@ -12,7 +12,10 @@ TEXT_CHARACTERS_MAX = 20_000
 class Sanitizer:
     def __init__(self, record: SessionRecord) -> None:
         directories = {directory for job in record.state.jobs for directory in job.base.files_under}
-        redactor = redactor_for(record.project.repository.root, directories, record.state.job.settings)
+        project, job = record.project, record.state.job
+        redactor = redactor_for(
+            project.repository, project.store.blobs, job.started.base, directories, job.settings
+        )
         # The cache pays because lanes repeat themselves and each other, and each edit starts from the last one's result.
         self.redact = lru_cache(maxsize=256)(redactor)
         self.secret_files = SecretFiles()

@@ -25,7 +25,13 @@ def request_of(project: Project, prefix: str) -> bytes:
             f"Op {op.id} is of kind {op.kind}, and sent no request.", hint="See `pi log --kind replied`."
         )
     state = record.state
-    redact = redactor_for(project.repository.root, state.job.base.files_under, state.job.settings)
+    redact = redactor_for(
+        project.repository,
+        record.contents.blobs,
+        state.job.started.base,
+        state.job.base.files_under,
+        state.job.settings,
+    )
     attachments = Attachments(state.job.base, record.contents, redact)
     request = complete_request(Request(op.lane, model, state.preamble, history), state, attachments)
     return body_of(replace(request, output_max=op.output_max), state.job.settings)

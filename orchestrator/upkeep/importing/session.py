@@ -49,8 +49,9 @@ async def import_file(project: Project, path: Path | str, kind: JobKind[Any]) ->
         found = await trio.to_thread.run_sync(
             partial(scan, repository, secrets, without=without, into=store.blobs)
         )
-        redact = redactor_for(repository.root, found.base.files_under, settings)
-        base, goal = found.pin(repository, store.blobs), f"Imported: {one_line(redact(_title(file)), 200)}"
+        base = found.pin(repository, store.blobs)
+        redact = redactor_for(repository, store.blobs, base, found.base.files_under, settings)
+        goal = f"Imported: {one_line(redact(_title(file)), 200)}"
         read = partial(read_through_link, Tree(found.base), project.open_contents())
         preamble = kind.preamble(instructions(repository.root, repository.prefix, read))
         record = SessionRecord(project, store.create(base.id, goal))
