@@ -43,24 +43,27 @@ class _History:
     def secret_blobs(self) -> set[str]:
         """Search the commits that no earlier call has searched. The cache holds only object IDs."""
         key = self._cache_key()
-        tips, blobs = self._read_cache(key)
+        searched, blobs = self._read_cache(key)
         try:
-            searched = "".join(f"^{tip}\n" for tip in tips)
-            listing = self._git(
-                "rev-list", "--ignore-missing", "--parents", "--all", "--reflog", "--stdin", stdin=searched
-            )
-            lines = listing.decode().splitlines()
-            for start in range(0, len(lines), COMMITS_AT_ONCE):
-                commits = "".join(f"{line[:40]}\n" for line in lines[start : start + COMMITS_AT_ONCE])
+            tips = set(self._commits("--no-walk=unsorted", "--all", "--reflog"))
+            # Git may walk a long way only to find that nothing is new, so it is not asked.
+            if tips <= searched:
+                return blobs
+            wanted = [*(tips - searched), *(f"^{tip}" for tip in searched)]
+            commits = self._commits("--stdin", stdin="\n".join(wanted))
+            for start in range(0, len(commits), COMMITS_AT_ONCE):
+                batch = "".join(f"{commit}\n" for commit in commits[start : start + COMMITS_AT_ONCE])
                 # `rev-list --objects` would miss a renamed file, since it lists each blob under only one name.
                 options = ("--stdin", "-r", "-c", "--root", "--no-commit-id", *_RAW_DIFF)
-                blobs |= _secret_blobs_in(self._git("diff-tree", *options, stdin=commits))
+                blobs |= _secret_blobs_in(self._git("diff-tree", *options, stdin=batch))
         except GitError:
             return blobs | self._blobs_in_any_tree()
-        if lines:
-            parents = {parent for line in lines for parent in line.split()[1:]}
-            self._write_cache(key, tips.union(line[:40] for line in lines) - parents, blobs)
+        self._write_cache(key, tips, blobs)
         return blobs
+
+    def _commits(self, *options: str, stdin: str = "") -> list[str]:
+        # A commit that was searched may since have been pruned.
+        return self._git("rev-list", "--ignore-missing", *options, stdin=stdin).decode().split()
 
     def _blobs_in_any_tree(self) -> set[str]:
         """Search the trees that are present. Git cannot walk a history that is damaged or was cloned without trees."""

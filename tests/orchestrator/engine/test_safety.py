@@ -31,14 +31,15 @@ async def test_secrets_reach_neither_the_model_nor_the_log(repo, model, monkeypa
     secrets = ["made-up-provider-key", "hunter2-made-up", "url-pass-123", TOKEN, KEY_LINE]
     repo.commit(
         {
-            ".gitignore": ".env",
-            "app/conf": "\n".join([*secrets[:4], "localhost postgres"]),
+            ".gitignore": ".env\nconf",
+            "app/code": "",
             "key.txt": PRIVATE_KEY,
         }
     )
     repo.write(
         {
-            "app/.env": 'export DB_PASSWORD="hunter2-made-up"\r\nURL=pg://u:url-pass-123@localhost\nPGPASSWORD=postgres'
+            "app/.env": 'export DB_PASSWORD="hunter2-made-up"\r\nURL=pg://u:url-pass-123@localhost\nPGPASSWORD=postgres',
+            "app/conf": "\n".join([*secrets[:4], "localhost postgres"]),
         }
     )
     looks = [
