@@ -82,7 +82,7 @@ class TextView:
 
     def rewritten(self, new: str) -> bytes:
         """Encode `new` as the whole file, restoring the BOM, line endings and encoding that this view hides."""
-        new = new.removeprefix(BOM) if self._bom_length else new
+        new = new.removeprefix(BOM) if self._bom_length and not self.text.startswith(BOM) else new
         if self._non_utf8_count or 0 < self._raw.count("\r\n") < self._raw.count("\n") or "\r" in self.text:
             body = "".join(self._rewritten_lines(lines_of(new)))
         else:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lanes.files.text import TextView, closest_passage
+from lanes.files.text import TextView, closest_passage, rewritten
 from lanes.tools import Refusal
 from lanes.tools.paging import page
 from oplog import spliced
@@ -53,9 +53,46 @@ def test_bytes_outside_an_edit_stay_identical(bom, before, inside, after, new):
     assert TextView(result).text == view.text[:start] + new + view.text[end:]
 
 
-def test_a_rewrite_keeps_the_bom_line_endings_and_encoding():
-    assert TextView(b"\xef\xbb\xbfa\r\n").rewritten("b\nc\n") == b"\xef\xbb\xbfb\r\nc\r\n"
-    assert TextView(b"caf\xe9\n").rewritten("café!\n") == b"caf\xe9!\n"
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (b"\xef\xbb\xbfa\r\n", "b\nc\n", b"\xef\xbb\xbfb\r\nc\r\n"),
+        (b"caf\xe9\n", "café!\n", b"caf\xe9!\n"),
+        (b"a\rb\r", "a\nx\nb\n", b"a\rx\rb\r"),
+        (b"a\r\nb\nc\r\nd\n", "a\nB\nC\nd\ne\n", b"a\r\nB\nC\r\nd\ne\n"),
+        (b"a\rb\r\nc\r\n", "a\rb\nd\n", b"a\rb\r\nd\r\n"),
+        (b"a\n", "a\r\n", b"a\r\n"),
+        *(
+            ("\ufeffa\r\n".encode(name), "合\nb\n", "\ufeff合\r\nb\r\n".encode(name))
+            for name in ("utf-16le", "utf-16be", "utf-32le", "utf-32be")
+        ),
+    ],
+)
+def test_a_rewrite_keeps_the_bom_line_endings_and_encoding(old, new, expected):
+    assert rewritten(old, new) == expected
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("gbk", "合计金额"), ("shift_jis", "表示ソ"), ("latin-1", "café")]
+)
+def test_text_in_an_unknown_encoding_can_be_copied_and_not_made_up(encoding, word):
+    old = f"# {word}\nx = 1\n".encode(encoding)
+    shown = TextView(old).text
+    assert rewritten(old, f"{shown}y = 2 {shown}") == old + b"y = 2 " + old
+    for added in ("新增", "über", f"{shown[-8]}{shown[-8]}é"):
+        with pytest.raises(Refusal, match=r"not UTF-8.*iconv"):
+            rewritten(old, shown + added)
+
+
+@pytest.mark.parametrize("old", ["a\n".encode("utf-16le"), b"\xff\xfea"])
+def test_a_file_whose_encoding_cannot_be_kept_is_not_rewritten(old):
+    with pytest.raises(Refusal, match="Change it with bash"):
+        rewritten(old, "b\n")
+
+
+@given(st.lists(st.sampled_from([b"a", b"\r", b"\n", b"\xe9", "é".encode(), b"\xef\xbb\xbf"])).map(b"".join))
+def test_writing_back_what_was_read_changes_no_byte(content):
+    assert rewritten(content, TextView(content).text) == content
 
 
 def test_a_failed_match_shows_the_nearest_text_and_its_white_space():
