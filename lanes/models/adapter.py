@@ -1,6 +1,7 @@
 """An adapter builds the request bodies for one model, and works out the usage and cost of its replies."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import orjson
 
@@ -13,7 +14,7 @@ from lanes.models.interface import Request
 from lanes.models.protocol import BodyOptions, EncodedMessage
 from lanes.models.providers import Endpoint
 from lanes.models.stream_parser import Json, StreamParser
-from lanes.models.tokens import tokens_in, tokens_of_text
+from lanes.models.tokens import BYTES_PER_TOKEN, tokens_in
 from lanes.models.workarounds import STALE_REASONING, Workarounds
 from oplog import Settings, Usage, storable
 
@@ -82,14 +83,15 @@ class ModelAdapter:
     def usage(self, request: Request, parser: StreamParser, *, complete: bool) -> Usage:
         """Return the usage that the server reported, with estimates for whatever it left out."""
         reported = parser.usage
-        if not (parser.started or reported.input):
+        if not (parser.started or reported.input or parser.output_bytes):
             return Usage()
         # If the stream was cut off, the reported output count dates from its start and is too low.
         final_output = complete and reported.output
+        estimate = int(min(ceil(parser.output_bytes / BYTES_PER_TOKEN), request.output_affordable))
         usage = Usage(
             input=reported.input or tokens_in(request.preamble, request.history),
             cached=reported.cached,
-            output=final_output or max(reported.output, tokens_of_text("".join(parser.output_pieces))),
+            output=final_output or max(reported.output, estimate),
         )
         usd = self._facts.usd(usage, written=reported.cache_written) if reported.usd is None else reported.usd
         return usage.model_copy(update={"usd": usd})

@@ -1,5 +1,7 @@
 """This module parses Chat Completions streams, including the ways in which real servers depart from the protocol."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import orjson
@@ -17,8 +19,8 @@ class ChatStreamParser(StreamParser):
     def __init__(self, request: Request, *, id_seed: int, output_max: int | None) -> None:
         super().__init__(request, id_seed=id_seed, output_max=output_max)
         self._text: list[str] = []
-        self._reasoning = _ReasoningBuffer()
-        self._tool_calls = _ToolCallBuffer()
+        self._reasoning = _ReasoningBuffer(self._record_part)
+        self._tool_calls = _ToolCallBuffer(self._record_part)
         self._refused = False
         self._finish_reason = ""
 
@@ -52,10 +54,13 @@ class ChatStreamParser(StreamParser):
 
 
 class _ReasoningBuffer:
-    def __init__(self) -> None:
+    def __init__(self, record_part: Callable[..., None]) -> None:
+        self._record_part = record_part
         self.pieces: list[str] = []
         self._field = ""
         self._details: list[Json] = []
+        self._later_texts = defaultdict[tuple[int, str], list[str]](list)
+        """These pieces are joined to a block's text field at the end, since joining each in turn is quadratic."""
 
     def add(self, delta: Json) -> str:
         """Add a delta, and return the reasoning text in it."""
@@ -72,7 +77,10 @@ class _ReasoningBuffer:
         return ""
 
     def native(self) -> Json:
-        parts = {"reasoning_field": self._field, "reasoning_details": self._details}
+        details = list(self._details)
+        for (index, name), texts in self._later_texts.items():
+            details[index] = details[index] | {name: "".join([details[index].get(name) or "", *texts])}
+        parts = {"reasoning_field": self._field, "reasoning_details": details}
         return {name: part for name, part in parts.items() if part}
 
     def _add_detail(self, piece: Json) -> None:
@@ -82,9 +90,17 @@ class _ReasoningBuffer:
         same_block = all(last.get(key) == piece.get(key) for key in ("type", "index"))
         # Blocks may all have index 0, so text after a signature starts a new block.
         if text_field and same_block and not (last.get("signature") and piece.get(text_field)):
-            joined = (last.get(text_field) or "") + (piece.get(text_field) or "")
-            last |= {key: value for key, value in piece.items() if value} | {text_field: joined}
+            text = piece.get(text_field) or ""
+            fields = {
+                key: value
+                for key, value in piece.items()
+                if value and value != last.get(key) and key != text_field
+            }
+            self._record_part([text, fields], new=False)
+            self._later_texts[len(self._details) - 1, text_field].append(text)
+            last |= fields
         else:
+            self._record_part(piece)
             self._details.append(piece)
 
 
@@ -99,7 +115,8 @@ class _PartialCall:
 class _ToolCallBuffer:
     """Servers omit or repeat a call's `index`, `id` and `name`, so none alone says which call a piece is part of."""
 
-    def __init__(self) -> None:
+    def __init__(self, record_part: Callable[..., None]) -> None:
+        self._record_part = record_part
         self.drafts: list[_PartialCall] = []
         self._by_index: dict[int | None, _PartialCall] = {}
         self._by_id: dict[tuple[int | None, str], _PartialCall] = {}
@@ -113,6 +130,7 @@ class _ToolCallBuffer:
             arguments = "" if arguments is None else orjson.dumps(arguments).decode()
         draft = self._by_id.get((index, call_id)) or self._by_index.get(index)
         if draft is None or _starts_new_call(draft, call_id, name, arguments):
+            self._record_part([call_id, name])
             draft = _PartialCall()
             self.drafts.append(draft)
         self._by_index[index] = self._by_index[None] = draft
@@ -120,7 +138,9 @@ class _ToolCallBuffer:
             self._by_id[index, call_id] = self._by_id[None, call_id] = draft
         draft.id, draft.name = draft.id or call_id, draft.name or name
         draft.arguments.append(arguments)
-        draft.extras |= {key: piece[key] for key in piece if key not in ("index", "id", "type", "function")}
+        if extras := {key: piece[key] for key in piece if key not in ("index", "id", "type", "function")}:
+            self._record_part(extras, new=False)
+            draft.extras |= extras
         return arguments
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
-import orjson
+from lanes.files.nesting import load_json
 
-Cause = Literal["unavailable", "unauthorized", "quota", "overflow", "rejected"]
+Cause = Literal["unavailable", "unauthorized", "quota", "overflow", "rejected", "unusable"]
 
 _QUOTA = re.compile(
     r"insufficient_quota|billing_hard_limit|credit balance is too low|API usage limits|spend(ing)?.(limit|cap)",
@@ -46,6 +46,11 @@ def incomplete_stream_error() -> ProviderError:
     return ProviderError("unavailable", "the stream ended before the reply did")
 
 
+def endless_reply_error(excess: str) -> ProviderError:
+    """It is not retried: each attempt would cost as much as a reply can, and would most likely end the same way."""
+    return ProviderError("unusable", f"it did not end within {excess}")
+
+
 def classify(body: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> ProviderError:
     """Classify an error response. `status` is `None` for an error that arrived in the body of a 200 response."""
     error = _parse_error(body)
@@ -65,8 +70,8 @@ def classify(body: str, status: int | None = None, headers: Mapping[str, str] | 
 
 def _parse_error(body: str) -> dict[str, Any]:
     try:
-        found = orjson.loads(body)
-    except orjson.JSONDecodeError:
+        found = load_json(body)
+    except ValueError:
         return {}
     if isinstance(found, list) and found:
         found = found[0]

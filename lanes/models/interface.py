@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from math import inf
 from typing import Protocol
 
 from lanes.models.errors import Cause
@@ -21,6 +22,8 @@ class Request:
     """This callback gets the error, the seconds to wait and the failed attempt's usage. It may block for ever."""
     output_max: int | None = None
     """The budget allows this many output tokens. The user's own limit is sent instead if it is smaller."""
+    output_affordable: float = inf
+    """A server may ignore the output limit, or be sent none. Its reply is dropped at about this many tokens."""
     cache_key: str = ""
     """All the requests of a session have the same cache key."""
     shared: History | None = None

@@ -35,9 +35,15 @@ class MessagesStreamParser(StreamParser):
         match event.get("type"):
             case "content_block_delta" if field := _DELTA_FIELDS.get(event["delta"]["type"]):
                 piece = event["delta"][field]
-                piece = piece if field == "signature" else self._record_output(piece, shown=field == "text")
+                if field == "signature":
+                    self._record_part(piece, new=False)
+                else:
+                    self._record_output(piece, shown=field == "text")
+                if (event["index"], field) not in self._pieces:
+                    self._record_part(event["index"], new=event["index"] not in self._blocks)
                 self._pieces[event["index"], field].append(piece)
             case "content_block_start":
+                self._record_part(event)
                 self._blocks[event["index"]] = event["content_block"]
             case "message_start":
                 self.started = True

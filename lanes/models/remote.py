@@ -26,6 +26,7 @@ _FAILURE_MESSAGES: dict[Cause, str] = {
     "quota": "The quota at {host} is used up ({error}). Add credit or raise the limit, then continue.",
     "overflow": "The conversation does not fit {name} ({error}). Divide the task, or use a larger window.",
     "rejected": "The request to {host} failed ({error}). Check the model's name, {name}, and {url}.",
+    "unusable": "The reply from {host} was dropped ({error}). Check the server, or use another model than {name}.",
 }
 
 

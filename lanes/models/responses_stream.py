@@ -22,6 +22,7 @@ class ResponsesStreamParser(StreamParser):
             is_text = kind in ("response.output_text.delta", "response.refusal.delta")
             self._record_output(event["delta"], shown=is_text)
         elif kind == "response.output_item.done":
+            self._record_part(event["item"])
             self._items.append(event["item"])
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             response = event["response"]

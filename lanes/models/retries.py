@@ -29,6 +29,8 @@ class RetryPolicy:
     connect_s: float = 15
     stall_s: float = 600
     """A stream may be silent this long. A local server sends nothing while it queues a request and reads the prompt."""
+    error_body_s: float = 5
+    """The status alone is enough to classify an error, so its body gets only this long."""
     attempt_s: float = 3600
     """A whole reply may take this long. Without this limit, keep-alives could hide a stall for ever."""
 

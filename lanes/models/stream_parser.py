@@ -10,8 +10,11 @@ from typing import Any, Literal
 
 import orjson
 
-from lanes.models.errors import ProviderError, classify, incomplete_stream_error
+from lanes.files.nesting import TooDeep, load_json
+from lanes.models.errors import ProviderError, classify, endless_reply_error, incomplete_stream_error
 from lanes.models.interface import Request
+from lanes.models.limits import EVENT_DEPTH_MAX, OUTPUT_BYTES_MAX, PARTS_BYTES_MAX, PARTS_MAX
+from lanes.models.tokens import BYTES_PER_TOKEN
 from oplog import Reply, ToolCall
 
 Json = dict[str, Any]
@@ -22,8 +25,8 @@ _SURROGATE = re.compile('(?P<high>[\ud800-\udbff](?="))|(?P<low>(?<=")[\udc00-\u
 
 def is_json_object(text: str) -> bool:
     try:
-        return isinstance(orjson.loads(text), dict)
-    except orjson.JSONDecodeError:
+        return isinstance(load_json(text), dict)
+    except ValueError:
         return False
 
 
@@ -65,13 +68,18 @@ class StreamParser(ABC):
         self.started = False
         """This is true once the server has read the prompt, and so has billed and cached it."""
         self.usage = ReportedUsage()
-        self.output_pieces: list[str] = []
-        """The output is kept so that its tokens can be estimated if the server reports no count."""
+        self.output_bytes = 0
+        """The output's tokens are estimated from its size if the server reports no count."""
+        # A reply that keeps to the limit it was sent must not be dropped because its tokens are longer than usual.
+        self._affordable_bytes = request.output_affordable * BYTES_PER_TOKEN * (2 if output_max else 1)
+        self._parts = self._parts_bytes = 0
 
     def feed(self, data: str) -> Reply | None:
         """Parse one event, and return the reply if it was the last event. Errors raise `ProviderError`."""
         try:
             reply = self.close() if data.strip() == "[DONE]" else self._handle_event(self._parse(data))
+        except TooDeep as error:
+            raise ProviderError("unusable", str(error)) from None
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             # Only a broken server sends wrong types, and checking them in advance would slow down every token.
             message = f"the stream is not in the expected protocol: {data}"
@@ -91,10 +99,24 @@ class StreamParser(ABC):
     def _record_output(self, piece: str, *, shown: bool = False) -> str:
         if not isinstance(piece, str):
             raise TypeError(piece)
-        self.output_pieces.append(piece)
+        self.output_bytes += len(piece if piece.isascii() else piece.encode())
+        if self.output_bytes > self._affordable_bytes:
+            tokens = self._request.output_affordable
+            raise endless_reply_error(f"the {tokens:,.0f} tokens that the budget has left")
+        if self.output_bytes > OUTPUT_BYTES_MAX:
+            raise endless_reply_error(f"{OUTPUT_BYTES_MAX >> 20} MB of output")
         if shown:
             self._text_to_show += piece
         return piece
+
+    def _record_part(self, data: object, *, new: bool = True) -> None:
+        """Count whatever else is held until the reply ends: a new part, or more data for an earlier one."""
+        self._parts += new
+        self._parts_bytes += len(orjson.dumps(data))
+        if self._parts > PARTS_MAX:
+            raise endless_reply_error(f"{PARTS_MAX:,} tool calls or blocks")
+        if self._parts_bytes > PARTS_BYTES_MAX:
+            raise endless_reply_error(f"{PARTS_BYTES_MAX >> 20} MB of tool calls or blocks")
 
     def _build_calls(self, drafts: Iterable[tuple[str | None, str, str]]) -> tuple[ToolCall, ...]:
         """Build tool calls from (ID, name, arguments). A missing or repeated ID is replaced by a derived one."""
@@ -119,10 +141,10 @@ class StreamParser(ABC):
 
     def _parse(self, data: str) -> Json:
         try:
-            event: Json = orjson.loads(data)
+            event: Json = load_json(data, depth_max=EVENT_DEPTH_MAX)
         except orjson.JSONDecodeError:
             # Servers that split text by UTF-16 units send lone surrogates, which orjson rejects.
-            unescaped = json.dumps(json.loads(data), ensure_ascii=False)
+            unescaped = json.dumps(load_json(data, json.loads, EVENT_DEPTH_MAX), ensure_ascii=False)
             event = orjson.loads(_SURROGATE.sub(self._join_surrogates, unescaped))
         if event.get("error") or "error" in (event.get("type"), event.get("object")):
             raise classify(data)

@@ -1,7 +1,7 @@
 """The transport makes one attempt at a request: a POST that is answered with server-sent events."""
 
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import cached_property
 from urllib.request import getproxies
@@ -11,7 +11,8 @@ import trio
 from httpx_sse import EventSource
 
 from lanes.models.adapter import PreparedRequest
-from lanes.models.errors import ProviderError, Unreachable, classify
+from lanes.models.errors import ProviderError, Unreachable, classify, endless_reply_error
+from lanes.models.limits import EVENT_BYTES_MAX, EVENTS_MAX, STREAM_BYTES_MAX
 from lanes.models.providers import Endpoint
 from lanes.models.retries import RetryPolicy
 from lanes.models.stream_parser import StreamParser
@@ -49,7 +50,7 @@ class Transport:
                     if response.is_success and "text/event-stream" in content_type:
                         on_accepted()
                         return await _read_reply(response, prepared.parser, on_started)
-                    raise await _read_error(response)
+                    raise await _read_error(response, self._policy.error_body_s)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise Unreachable("unavailable", f"could not connect: {_root_cause(error)}") from error
         except httpx.TimeoutException as error:
@@ -58,7 +59,7 @@ class Transport:
             raise ProviderError("unavailable", f"the connection broke: {_root_cause(error)}") from error
         except httpx.InvalidURL as error:
             raise ProviderError("rejected", f"the URL is not valid: {error}") from error
-        raise ProviderError("unavailable", f"the reply took more than {self._policy.attempt_s:g} s")
+        raise endless_reply_error(f"{self._policy.attempt_s:g} s")
 
     async def release(self, lane: str) -> None:
         for client in self._clients.pop(lane, {}).values():
@@ -108,9 +109,33 @@ class Transport:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
+class _StreamMeter:
+    """httpx-sse holds a line or an event of any length, so the bytes are counted before it gets them."""
+
+    def __init__(self) -> None:
+        self._events = self._bytes = self._bytes_at_event = 0
+
+    async def count_bytes(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        async for chunk in chunks:
+            self._bytes += len(chunk)
+            if self._bytes - self._bytes_at_event > EVENT_BYTES_MAX:
+                raise endless_reply_error(f"{EVENT_BYTES_MAX >> 20} MB for one event")
+            if self._bytes > STREAM_BYTES_MAX:
+                raise endless_reply_error(f"{STREAM_BYTES_MAX >> 20} MB")
+            yield chunk
+
+    def count_event(self) -> None:
+        self._events, self._bytes_at_event = self._events + 1, self._bytes
+        if self._events > EVENTS_MAX:
+            raise endless_reply_error(f"{EVENTS_MAX:,} events")
+
+
 async def _read_reply(stream: httpx.Response, parser: StreamParser, on_started: Callable[[], None]) -> Reply:
-    async with aclosing(EventSource(stream).aiter_sse()) as events:
+    meter, headers = _StreamMeter(), {"content-type": stream.headers["content-type"]}
+    metered = httpx.Response(200, headers=headers, content=meter.count_bytes(stream.aiter_bytes()))
+    async with aclosing(EventSource(metered).aiter_sse()) as events:
         async for event in events:
+            meter.count_event()
             if event.event == "error":
                 raise classify(event.data)
             had_started = parser.started
@@ -119,22 +144,22 @@ async def _read_reply(stream: httpx.Response, parser: StreamParser, on_started: 
                 on_started()
             if reply:
                 # The connection can be reused for the next turn only if the body is read to its end.
-                with trio.move_on_after(DRAIN_S), suppress(httpx.RequestError):
+                with trio.move_on_after(DRAIN_S), suppress(httpx.RequestError, ProviderError):
                     async for _ in events:
                         pass
                 return reply
     return parser.close()
 
 
-async def _read_error(response: httpx.Response) -> ProviderError:
+async def _read_error(response: httpx.Response, wait_s: float) -> ProviderError:
     content = b""
     # If the body is cut off, the status code is enough to classify the error.
-    with suppress(httpx.RequestError):
+    with trio.move_on_after(wait_s), suppress(httpx.RequestError):
         async for chunk in response.aiter_bytes():
             content += chunk
             if len(content) > ERROR_BYTES_MAX:
                 break
-    body = content.decode(errors="replace")
+    body = content[:ERROR_BYTES_MAX].decode(errors="replace")
     if not response.is_success:
         return classify(body, response.status_code, response.headers)
     if '"error"' in body:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from lanes.files import Refusal
+
 DIRECTORIES = (".agents/skills", ".pi/skills")
 DESCRIPTION_CHARACTERS_MAX = 1024
 
@@ -20,17 +22,17 @@ def skills(root: Path, notify: Callable[[str], None]) -> str:
     for directory in (*user_directories(), *(root / name for name in DIRECTORIES)):
         in_project = directory.is_relative_to(root)
         for path in sorted(directory.glob("*/SKILL.md")):
-            if in_project and not path.resolve().is_relative_to(root):
-                notify(f"Ignoring the skill {path}: it is a link that leads out of the repository.")
-            elif (about := _front_matter(path)).get("description"):
-                name = about.get("name") or path.parent.name
-                description = " ".join(str(about["description"]).split())
-                place = path.relative_to(root) if in_project else path
-                found[str(name)] = f"\n- {name} ({place}): {description[:DESCRIPTION_CHARACTERS_MAX]}"
-            else:
-                notify(
-                    f"Ignoring the skill {path}: it needs YAML front matter with a description. Quote any colon."
-                )
+            try:
+                if in_project and not path.resolve().is_relative_to(root):
+                    raise Refusal("it is a link that leads out of the repository.")
+                about = _front_matter(path)
+            except Refusal as reason:
+                notify(f"Ignoring the skill {path}: {reason}")
+                continue
+            name = about.get("name") or path.parent.name
+            description = " ".join(str(about["description"]).split())
+            place = path.relative_to(root) if in_project else path
+            found[str(name)] = f"\n- {name} ({place}): {description[:DESCRIPTION_CHARACTERS_MAX]}"
     heading = "\n\nSkills. When one fits the task, read its file first:"
     return "".join([heading, *found.values()]) if found else ""
 
@@ -50,9 +52,16 @@ def read_user_skill(given: str) -> bytes | None:
 def _front_matter(path: Path) -> dict[str, object]:
     import yaml  # A job without skills saves 15 ms without this import.
 
+    from lanes.files.yaml_limits import YamlTooLarge, check_yaml
+
     try:
         found = _FRONT_MATTER.match(path.read_text(encoding="utf-8-sig", errors="replace"))
-        about = yaml.safe_load(found[1]) if found else None
-    except (OSError, yaml.YAMLError):
-        return {}
-    return about if isinstance(about, dict) else {}
+        check_yaml(text := found[1] if found else "")
+        about = yaml.safe_load(text)
+    except YamlTooLarge as error:
+        raise Refusal(f"{error.problem}. Simplify its front matter.") from None
+    except (OSError, ValueError, yaml.YAMLError):
+        about = None
+    if not (isinstance(about, dict) and about.get("description")):
+        raise Refusal("it needs YAML front matter with a description. Quote any colon.")
+    return about

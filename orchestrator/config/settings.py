@@ -2,13 +2,13 @@
 
 import json
 import os
-import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from lanes.files.nesting import load_toml
 from oplog import ModelSpec, Price, ProviderSpec, RequestOptions, Sandbox, Settings, UserError, Value, nearest
 from orchestrator.config import trust
 from orchestrator.config.providers import providers
@@ -98,7 +98,7 @@ def _with_file(settings: Settings, path: Path) -> Settings:
 
 def _with_text(settings: Settings, content: bytes, name: str) -> Settings:
     try:
-        values = tomllib.loads(content.decode("utf-8-sig"))
+        values = load_toml(content.decode("utf-8-sig"))
     except ValueError as error:
         raise UserError(f"{name}: {error}.", hint="It must be TOML, saved as UTF-8.") from None
     settings = amend(settings, values, name)

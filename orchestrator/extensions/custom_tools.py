@@ -14,6 +14,7 @@ from pydantic import ConfigDict, Field
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from lanes.files.nesting import load_json
 from lanes.tools import Arguments, Refusal, Signature, Tool, ToolContext
 from lanes.tools.bash import BashArguments, authorize_bash, bash
 from oplog import ToolSpec, Value
@@ -34,6 +35,15 @@ class _AnyArguments(Arguments):
 @dataclass(frozen=True)
 class _SchemaSignature(Signature[_AnyArguments]):
     schema: dict[str, Any]
+
+    def parse(self, arguments: str) -> _AnyArguments:
+        """No type limits the depth of these arguments."""
+        given = super().parse(arguments)
+        try:
+            load_json(arguments, json.loads)
+        except ValueError as error:
+            raise Refusal(f"Invalid arguments for {self.name}: {error}.") from None
+        return given
 
     def spec(self) -> ToolSpec:
         return ToolSpec(name=self.name, description=self.description, parameters=self.schema)
@@ -71,6 +81,10 @@ class CustomTool(Value):
                 fault = next(validator.iter_errors(arguments), None)
             except Unresolvable as error:
                 raise Refusal(f"The schema of {self.name} is faulty: {error}") from None
+            except RecursionError:
+                raise Refusal(
+                    f"The schema of {self.name} refers to itself too often to check these arguments."
+                ) from None
             if fault:
                 place = ".".join(map(str, fault.path)) or "arguments"
                 raise Refusal(f"Invalid arguments for {self.name}. {place}: {fault.message}")

@@ -8,6 +8,7 @@ from typing import TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from lanes.files.yaml_limits import YamlTooLarge, check_yaml
 from oplog import UserError, nearest
 
 M = TypeVar("M", bound=BaseModel)
@@ -22,7 +23,7 @@ class YamlDocument:
     @classmethod
     def read(cls, path: Path) -> "YamlDocument":
         try:
-            content = path.read_bytes()
+            check_yaml(content := path.read_bytes())
             root = yaml.compose(content, yaml.SafeLoader)
             _refuse_repeated_keys(root, set())
             return cls(path, root, yaml.safe_load(content))
@@ -35,6 +36,8 @@ class YamlDocument:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             hint = "Indent with spaces, begin each step with a dash, and quote a value that begins with { or holds a colon."
+            if isinstance(error, YamlTooLarge):
+                hint = "Write it with less nesting and fewer aliases."
             raise UserError(f"{path}:{line}: {error.problem}.", hint=hint) from None
         except yaml.YAMLError as error:
             raise UserError(f"{path}: {str(error).splitlines()[0]}.", hint="Save it as UTF-8.") from None

@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from lanes.files.nesting import load_json
 from oplog import Change, Op, ToolCall, ops
 from orchestrator.report.diffs import Diffs
 from orchestrator.report.model import StepCall, TranscriptStep
@@ -66,9 +67,8 @@ def _call(call: ToolCall, clean: Callable[[str], str]) -> StepCall:
 def _arguments(call: ToolCall) -> dict[str, Any]:
     """Parse a call's arguments. A model may write anything, so all but an object of sane depth is kept as text."""
     try:
-        arguments = orjson.loads(call.arguments)
-        orjson.dumps(arguments)
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        arguments = load_json(call.arguments)
+    except ValueError:
         arguments = None
     return arguments if isinstance(arguments, dict) else {"(invalid)": call.arguments}
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError
 
+from lanes.files.nesting import load_json
 from lanes.models.presets import PRESETS
 from oplog import ModelSpec, Price, ProtocolName, ProviderSpec
 from orchestrator.config.typescript_pi.credentials import is_command, key_variable, public_header
@@ -101,10 +102,10 @@ class Catalogue:
         try:
             text = self.path.read_text(encoding="utf-8-sig")
             plain_json = _TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))
-            return _File.model_validate(json.loads(plain_json)).providers
+            return _File.model_validate(load_json(plain_json, json.loads)).providers
         except ValidationError as error:
             self.remarks.append(f"It is ignored. {first_error(error)}")
-        except (OSError, ValueError, RecursionError) as error:
+        except (OSError, ValueError) as error:
             self.remarks.append(f"It is ignored. {error}.")
         return {}
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from lanes.files.nesting import TooDeep, load_json
 from oplog import Prompt, Text, UserError
 from orchestrator.config.typescript_pi.schema import CamelCaseValue, first_error
 from orchestrator.upkeep.importing.messages import Content, FileMessage, ImportedMessage
@@ -168,6 +169,8 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
 def _decoded(line: bytes) -> Any:
     try:
         # orjson would refuse the lone surrogate that JavaScript leaves when it cuts text inside a pair.
-        return json.loads(line)
-    except (ValueError, RecursionError):
+        return load_json(line, json.loads)
+    except TooDeep as error:
+        raise ValueError(f"{str(error).capitalize()}.") from None
+    except ValueError:
         raise ValueError("It is not JSON.") from None

@@ -101,7 +101,7 @@ async def test_retries_are_bounded(server):
 
 @pytest.mark.parametrize(
     ("then", "deadline", "text"),
-    [("hang", "stall_s", "nothing came for 0.05 s"), ("ping", "attempt_s", "took more than 0.05 s")],
+    [("hang", "stall_s", "nothing came for 0.05 s"), ("ping", "attempt_s", "did not end within 0.05 s")],
 )
 async def test_a_stalled_stream_times_out(server, then, deadline, text):
     server.script(Answer([PARTIAL_CALL], then=then))
