@@ -93,9 +93,10 @@ class BudgetedModel:
                 request, input_tokens, wanted, at_least=min(wanted, OUTPUT_TOKENS_MIN)
             )
             limit = granted if granted < wanted else None
-            response = await self._send_reserved(
-                replace(request, on_retry=on_retry, output_max=limit), input_tokens, granted
-            )
+            room = self.cap - self.spent - self._all_reserved
+            affordable = granted + max(0, output_that_fits(room, 0, facts.price_at(input_tokens)))
+            request = replace(request, on_retry=on_retry, output_max=limit, output_affordable=affordable)
+            response = await self._send_reserved(request, input_tokens, granted)
         finally:
             self._unreserve(lane.id)
         if isinstance(response, Failure):
