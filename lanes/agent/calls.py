@@ -64,7 +64,6 @@ class ToolRunner:
             self.commands.journal.append(ops.Began(lane=lane.id))
             await self.commands.journal.sync()
         outcome = await tool.run(context, arguments)
-        # Changes that an outside tool reports have already happened, so it is too late to refuse them.
-        if isinstance(outcome, Outcome) and outcome.changes and tool.effects != "outside":
+        if isinstance(outcome, Outcome) and outcome.changes and not tool.changes_are_made:
             await self.hooks.before_changes(outcome.changes)
         return outcome

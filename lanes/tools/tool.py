@@ -118,6 +118,8 @@ class Tool(Generic[A]):
     """The tool acts only on the lane's files, as far as the sandbox allows, or always outside the lane."""
     authorize: Callable[[ToolContext, A], Awaitable[None]] | None = None
     """This runs before the tool has any effect, and raises `Refusal` or `UserError` to stop the call."""
+    changes_are_made: bool = False
+    """True if the changes that the tool reports are already in the user's files, so it is too late to refuse them."""
 
     def reaches_outside(self, sandbox: Sandbox) -> bool:
         return self.effects == "outside" or (self.effects == "sandbox" and sandbox.reaches_outside)

@@ -64,8 +64,25 @@ def main() -> None:
     status = _run()
     with suppress(OSError):
         sys.stderr.flush()
+    if _extensions_have_run():
+        # They may have exit handlers, threads and open files, which only an ordinary exit sees to.
+        sys.exit(status)
     # All is durable by now, and freeing a large session object by object would cost a second.
     os._exit(status)
+
+
+def _extensions_have_run() -> bool:
+    # Importing the module would slow the commands that never load extensions.
+    loader = sys.modules.get("orchestrator.extensions.open_files")
+    return bool(loader and loader.extensions_have_run())
+
+
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # An ordinary exit would flush again, and change the status if that failed.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run() -> int:
@@ -73,8 +90,7 @@ def _run() -> int:
         try:
             app()
         finally:
-            with suppress(BrokenPipeError):
-                sys.stdout.flush()
+            _flush_output()
     except SystemExit as done:
         return int(done.code or 0)
     except Exception as error:

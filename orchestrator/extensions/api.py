@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, get_type_hints
+from functools import partial
+from typing import Any, TypeVar, get_type_hints, overload
 
 from lanes.files import File
 from lanes.tools import Arguments, LaneFiles, Outcome, Refusal, Signature, Tool, ToolContext
@@ -85,8 +86,19 @@ class Extension:
         self.hooks.append(hook)
         return hook
 
-    def tool(self, function: F) -> F:
-        """Add a tool, or replace the one of that name: `def name(arguments: SomeArguments, files: Files) -> str`."""
+    @overload
+    def tool(self, function: F, *, pure: bool = False) -> F: ...
+
+    @overload
+    def tool(self, *, pure: bool = False) -> Callable[[F], F]: ...
+
+    def tool(self, function: Callable[..., Any] | None = None, *, pure: bool = False) -> Callable[..., Any]:
+        """Add a tool, or replace the one of that name: `def name(arguments: SomeArguments, files: Files) -> str`.
+
+        A call is never repeated after a crash or by a verification, unless the tool is `pure`: it acts only on `files`.
+        """
+        if function is None:
+            return partial(self.tool, pure=pure)
         arguments = next(iter(get_type_hints(function).values()), None)
         if not (isinstance(arguments, type) and issubclass(arguments, Arguments)):
             raise TypeError(
@@ -108,7 +120,8 @@ class Extension:
                 paged(context.files.access.redact(str(text)) or "Done."), changes=await files.changes()
             )
 
-        self.tools.append(Tool(Signature(function.__name__, inspect.getdoc(function) or "", arguments), run))
+        signature = Signature(function.__name__, inspect.getdoc(function) or "", arguments)
+        self.tools.append(Tool(signature, run, "lane" if pure else "outside"))
         return function
 
     def merge(self, glob: str) -> Callable[[Strategy], Strategy]:

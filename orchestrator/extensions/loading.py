@@ -8,22 +8,28 @@ from pathlib import Path
 
 import orjson
 
+from lanes.files.nesting import TooDeep, load_json
 from oplog import ToolCall, UserError, ops
 from orchestrator.config import trust
 from orchestrator.extensions.api import Block, Call, Confirm, Extension, Rewrite, awaited
+from orchestrator.extensions.open_files import keep_until_flushed
 
 
 @dataclass
 class LoadedExtensions(Extension):
     names: list[str] = field(default_factory=list)
     """The extensions' names are logged, since a replay that lacked one would lack its guards too."""
+    namespaces: list[object] = field(default_factory=list)
+    """An extension's globals live as long as this object, even if it registered nothing."""
 
     async def decide(
         self, lane: str, name: str, call: ToolCall, confirm: Callable[[str], Awaitable[bool]]
     ) -> ops.Decided:
         """Each hook sees the call as the ones before it have left it."""
         try:
-            arguments, rewritten = dict(orjson.loads(call.arguments)), None
+            arguments, rewritten = dict(load_json(call.arguments)), None
+        except TooDeep as error:
+            return ops.Decided(lane=lane, blocked=f"Invalid arguments for {call.name}: {error}.")
         except (TypeError, ValueError):
             return ops.Decided(
                 lane=lane, blocked=f"Invalid arguments for {call.name}: they are not a JSON object."
@@ -64,18 +70,21 @@ def load_extensions(root: Path | None) -> LoadedExtensions:
         from orchestrator.extensions.custom_tools import read_tool  # Its libraries take 70 ms to import.
 
         loaded.tools.append(read_tool(path).as_tool())
-    for directory in directories(root):
-        for path in sorted(directory.glob("extensions/*.py")):
-            _set_up(path, loaded)
-            loaded.names.append(path.name)
+    paths = [path for directory in directories(root) for path in sorted(directory.glob("extensions/*.py"))]
+    if paths:
+        keep_until_flushed(loaded)
+    for path in paths:
+        _set_up(path, loaded)
+        loaded.names.append(path.name)
     return loaded
 
 
 def _set_up(path: Path, loaded: LoadedExtensions) -> None:
     try:
         # This runs the source itself, never cached bytecode, which nobody has read and trusted.
-        setup = runpy.run_path(str(path), run_name=f"pi_extension_{path.stem}").get("setup")
-        if not callable(setup):
+        namespace = runpy.run_path(str(path), run_name=f"pi_extension_{path.stem}")
+        loaded.namespaces.append(namespace)
+        if not callable(setup := namespace.get("setup")):
             raise TypeError("it has no function setup(pi)")
         setup(loaded)
     except (Exception, SystemExit) as error:

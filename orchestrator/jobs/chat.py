@@ -26,7 +26,7 @@ class _CheckoutTool:
     session: Session
 
     def as_tool(self) -> Tool[BashArguments]:
-        return Tool(CHECKOUT, self._run, "outside", self._authorize)
+        return Tool(CHECKOUT, self._run, "outside", self._authorize, changes_are_made=True)
 
     async def _authorize(self, context: ToolContext, arguments: BashArguments) -> None:
         if self.session.state.job.settings.mode == "read-only" or "\0" in arguments.command:

@@ -27,7 +27,7 @@ class Verification:
     session: str
     compared: int = 0
     skipped: list[Remark] = field(default_factory=list)
-    """These commands could reach outside their lane, so they were not run again."""
+    """These commands and calls could reach outside their lane, so they were not run again."""
     difference: Remark | None = None
     """This is the first op that came out differently."""
 
@@ -73,10 +73,8 @@ async def verify(project: Project, session_id: str, kind_of: KindOf) -> Verifica
 
 async def _compare(context: JobContext, lane: Lane, op: Op, result: Verification) -> None:
     command = _command_of(context, lane, op)
-    if command is not None and (
-        context.agent.settings.sandbox.reaches_outside or lane.dialogue.outcome_unknown
-    ):
-        result.skipped.append(Remark(op.id, lane.name, command))
+    if (action := _outside_action(context, lane, op, command)) is not None:
+        result.skipped.append(Remark(op.id, lane.name, action))
         return
     match op:
         case ops.Performed() if command is not None or op.changes:
@@ -101,6 +99,17 @@ async def _compare(context: JobContext, lane: Lane, op: Op, result: Verification
             return
     result.compared += 1
     result.difference = Remark(op.id, lane.name, detail) if detail else None
+
+
+def _outside_action(context: JobContext, lane: Lane, op: Op, command: str | None) -> str | None:
+    """Describe what the op did, if doing it again could have effects outside the lane."""
+    began = lane.dialogue.outcome_unknown
+    if isinstance(op, ops.Performed):
+        # Older logs have no `began` op before the call of an extension's tool.
+        tool = context.agent.tools.tools.get(op.tool)
+        if began or (tool and tool.effects == "outside" and (op.changes or command is not None)):
+            return call_in_brief(lane.dialogue.pending[0])
+    return command if began or context.agent.settings.sandbox.reaches_outside else None
 
 
 def _command_of(context: JobContext, lane: Lane, op: Op) -> str | None:
