@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from lanes.agent.dialogue import OUTCOME_UNKNOWN
 from lanes.agent.loop import AgentConfig
 from lanes.models import Failure, Request, Response
 from oplog import Reply, Step, ToolCall, ToolResult, Usage, ops
@@ -44,7 +45,7 @@ class _StepsAsModel:
         passed = [each for each in results if not each.error]
         number = len(passed) + 1
         # A replay counts turns from zero again, so it retries the failed step once.
-        if results and results[-1].error and self.lane.progress.turns:
+        if results and results[-1].error and (self.lane.progress.turns or self._was_just_found_interrupted()):
             return Failure("rejected", f"Step {number} failed: {results[-1].text}")
         if number > len(self.steps):
             return Response(Reply(model=MODEL, text=passed[-1].output or "Done."), Usage())
@@ -62,6 +63,11 @@ class _StepsAsModel:
             id=f"step_{number}_{len(results)}", name=step.tool, arguments=json.dumps(arguments, default=str)
         )
         return Response(Reply(model=MODEL, calls=(call,)), Usage())
+
+    def _was_just_found_interrupted(self) -> bool:
+        """A step that may have had its outside effect is retried only once the user has been told, by another replay."""
+        last = self.lane.log[-1]
+        return isinstance(last, ops.Performed) and last.result.text == OUTCOME_UNKNOWN
 
     async def release(self, lane: str) -> None:
         pass
