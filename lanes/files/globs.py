@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 from itertools import accumulate
 
+from lanes.files.nesting import DEPTH_MAX
 from lanes.files.tree import parents
 
 _WILDCARD = re.compile(r"[*?\[{]")
@@ -51,7 +52,8 @@ def _normalize(glob: str) -> str:
 def _translate(glob: str) -> str:
     tokens = _TOKEN.findall(glob)
     depths = list(accumulate((token == "{") - (token == "}") for token in tokens))
-    balanced = min(depths) >= 0 and depths[-1] == 0
+    # Braces that are nested too deep to compile mean themselves, as unbalanced ones do.
+    balanced = min(depths) >= 0 and depths[-1] == 0 and max(depths) <= DEPTH_MAX
     pieces = []
     for before, token, depth in zip(["/", *tokens], tokens, depths, strict=False):
         if balanced and (token in "{}" or (token == "," and depth)):

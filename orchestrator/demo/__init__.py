@@ -2,12 +2,12 @@
 
 import tempfile
 import time
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lanes.files.nesting import load_toml
 from lanes.git.repository import git
 from oplog import UserError, Value
 from orchestrator.demo.server import ScriptRequest, Turn, serving
@@ -58,7 +58,7 @@ def _load(name: str) -> Scenario:
         hint = f"Choose from: {', '.join(shipped)}; or give a TOML file."
         raise UserError(f"There is no scenario {name!r}.", hint=hint)
     try:
-        return Scenario.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return Scenario.model_validate(load_toml(path.read_text(encoding="utf-8-sig")))
     except ValueError as error:
         reason = " ".join(str(error).split()[:20])
         raise UserError(f"{path} is not a scenario: {reason}", hint=f"See {shipped['rename']}.") from None

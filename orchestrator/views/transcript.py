@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from textwrap import indent
 from typing import Any
 
-import orjson
-
 from lanes.files import PLACEHOLDER, SecretFiles
+from lanes.files.nesting import load_json
 from oplog import Change, Op, Reply, ToolCall, counted, exit_status, listed, map_strings, one_line, ops
 from orchestrator.session import Lane
 
@@ -26,11 +25,11 @@ def for_model(lane: Lane) -> str:
 
 def call_in_brief(call: ToolCall) -> str:
     try:
-        match orjson.loads(call.arguments):
+        match load_json(call.arguments):
             case {"path": subject} | {"command": subject} | {"lane": subject}:
                 return one_line(f"{call.name} {subject}", 80)
         return one_line(call.name, 80)
-    except orjson.JSONDecodeError:
+    except ValueError:
         return call.name
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from tree_sitter import Language
 
 _AS_ASCII = bytes(byte if byte < 128 else ord("a") + byte % 26 for byte in range(256))
+_LINE_START = re.compile(rb"(?<![^\r\n])(?:\xef\xbb\xbf)?(?:[ \t]|[-?:](?=\s))*+")
+_COLUMNS_MAX = 120
 
 
 @cache
@@ -32,7 +35,9 @@ class ParsedFile:
     def root(self) -> Node:
         from tree_sitter import Parser
 
-        return Parser(_language(self.grammar)).parse(_as_utf8(self.text)).root_node
+        # A lone bracket parses to an error, and nothing is merged by structure in a file that has one.
+        text = b"[" if self.grammar.indentation_matters and _is_indented_too_deep(self.text) else self.text
+        return Parser(_language(self.grammar)).parse(_as_utf8(text)).root_node
 
     def whole(self) -> NodeSpan:
         return NodeSpan(self, self.root, 0, len(self.text))
@@ -42,6 +47,14 @@ def ancestors(node: Node) -> Iterator[Node]:
     while parent := node.parent:
         yield parent
         node = parent
+
+
+def _is_indented_too_deep(text: bytes) -> bool:
+    """The YAML scanner crashes the process at 254 open blocks. At most two blocks are open at any one column."""
+    starts = set(_LINE_START.findall(text))
+    columns = {len(start) for start in starts}
+    columns.update(index for start in starts for index, byte in enumerate(start) if byte in b"-?:")
+    return len(columns) > _COLUMNS_MAX
 
 
 def _as_utf8(text: bytes) -> bytes:

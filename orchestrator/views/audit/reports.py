@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from pydantic import TypeAdapter
 
+from lanes.files.nesting import load_json
 from oplog import Finding, LaneSpec, Plan, Severity, UserError, counted, listed, storable
 from orchestrator.views.audit.findings import SEVERITIES
 from orchestrator.views.audit.result import AuditResult
@@ -60,7 +61,7 @@ def fix_plan(result: AuditResult) -> Plan | None:
 def known_in(report: bytes, name: str) -> dict[str, Severity]:
     """Read the severity of each finding in an earlier report, by fingerprint."""
     try:
-        data = json.loads(report)
+        data = load_json(report, json.loads)
         if "runs" in data:
             results = (each for run in data["runs"] for each in run["results"])
             known = {each["partialFingerprints"][FINGERPRINT]: each["ruleId"] for each in results}

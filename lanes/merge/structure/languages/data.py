@@ -2,13 +2,12 @@
 
 import json
 
+from lanes.files.nesting import load_toml
 from lanes.merge.structure.grammar import Grammar, kinds, orders, select_in
 
 
 def _load_toml(text: bytes) -> object:
-    import tomllib  # Importing late saves 3 ms when no TOML is merged.
-
-    return tomllib.loads(text.decode())
+    return load_toml(text.decode())
 
 
 JSON = Grammar(
