@@ -15,6 +15,7 @@ from orchestrator.views.text import table
 
 ROWS_MAX = 30
 OUTPUT_LINES_MAX = 15
+CHECK_LINES_MAX = 3
 
 
 def summarize(record: SessionRecord, result: Result, *, with_next_step: bool = True) -> str:
@@ -140,6 +141,9 @@ def _check_and_delivery(record: SessionRecord, result: Result) -> Iterator[str]:
         reason = "the check has not run on this tree" if job.check else "no --check was given"
         yield f"Unchecked: {reason}."
     yield with_program_name(result.detail)
+    if (checked := record.final_check()) and checked.status != 0 and not job.final_tree:
+        # The end of the output has any note from the sandbox, such as a limit that the check reached.
+        yield from (f"  {line}" for line in checked.output.splitlines()[-CHECK_LINES_MAX:])
     plans = (op for op in record.state.parent.log if isinstance(op, ops.Planned) and op.at >= job.started.at)
     others = [check for check in dict.fromkeys(op.plan.check for op in plans) if check and check != job.check]
     if others and not job.settings.check:
