@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator import ApplyRefused, Pi, UserError
+from orchestrator import Pi
 from tests.repos import Repo
 from tests.script import bash, edit, fanout, read, write
 
@@ -99,61 +99,9 @@ async def test_a_result_that_the_user_dropped_can_be_applied_again(repo, model):
     assert repo.read("a") == "1"
 
 
-async def test_a_branch_does_not_commit_a_copy_of_uncommitted_work(repo):
-    repo.commit({"a": "1"})
-    repo.write({"a": "mine"})
-    await Pi(repo.root, apply=False).fanout_each(["a"], run="cp a b")
-    with pytest.raises(ApplyRefused, match="uncommitted work"):
-        await Pi(repo.root).branch("review")
-
-
 async def test_a_subdirectory_and_a_linked_worktree_work(repo, model, tmp_path):
     repo.commit({"sub/a": "1"})
     repo.git("worktree", "add", "-q", str(tmp_path / "linked"))
     model.set(parent=[bash("echo -n 2 > sub/a")])
     await Pi(tmp_path / "linked/sub").run("Go.")
     assert (Repo(tmp_path / "linked").read("sub/a"), repo.read("sub/a")) == ("2", "1")
-
-
-async def test_a_branch_holds_one_commit_a_lane_and_none_of_the_users_work(repo, model):
-    repo.commit({"a": TEXT, "gone": "", "w.bat": "1\r\n", ".gitattributes": "*.bat text eol=crlf"})
-    repo.write({"a": TEXT.replace("line 0", "mine"), "untracked": ""})
-    model.set(
-        parent=[fanout("x", "y", "idle")],
-        x=[edit("a", "line 9", "lane")],
-        y=[[bash("rm gone"), edit("w.bat", "1", "2")]],
-    )
-    pi = Pi(repo.root, apply=False)
-    await pi.fanout("Go.")
-    files = repo.files()
-    assert (await pi.branch("review")).commits == 2
-    log = repo.git("log", "--reverse", "--format=%s", "--name-status", "main..review")
-    assert log.split("\n") == [
-        "x: The task of x.",
-        "",
-        "M\ta",
-        "y: The task of y.",
-        "",
-        "D\tgone",
-        "M\tw.bat",
-        "",
-    ]
-    assert (repo.git("show", "review:a"), repo.git("show", "review:w.bat")) == (
-        TEXT.replace("line 9", "lane"),
-        "2\n",
-    )
-    assert repo.files() == files
-    with pytest.raises(UserError, match="already exists"):
-        await pi.branch("review")
-
-
-@pytest.mark.parametrize("path", ["edited", "untracked"])
-async def test_a_branch_that_needs_uncommitted_work_is_refused(repo, model, path):
-    repo.commit({"edited": "base"})
-    repo.write({path: "mine"})
-    model.set(parent=[edit(path, "mine", "lane")])
-    pi = Pi(repo.root, apply=False)
-    await pi.run("Go.")
-    with pytest.raises(ApplyRefused, match=f"uncommitted work.* in {path}"):
-        await pi.branch("review")
-    assert repo.git("branch", "--list", "review") == ""
