@@ -38,7 +38,7 @@ _PRIVATE_KEY = re.compile(
 )
 _KEY_MATERIAL = re.compile(r"(?<!\\)[A-Za-z0-9+/]{24,}=*")
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
-_SECRET_NAME = re.compile(
+SECRET_NAME = re.compile(
     r"(KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|_PAT|_PWD?|SALT|DSN)(?![A-Z])",
     re.IGNORECASE,
 )
@@ -166,9 +166,9 @@ def _secret_files(root: Path, directories: Iterable[str]) -> Iterator[Path]:
 def _secrets_in(name: str, value: str, *, in_secret_file: bool) -> Iterator[str]:
     """Yield only values that cannot be ordinary text: hiding every `postgres` would make files unreadable."""
     yield from filter(_is_distinctive, _URL_PASSWORD.findall(value))
-    looks_secret = _RANDOM_LOOKING.search(value) or _SECRET_NAME.search(value)
+    looks_secret = _RANDOM_LOOKING.search(value) or SECRET_NAME.search(value)
     is_token = in_secret_file and looks_secret and re.fullmatch(r"[\w+=-]{16,}", value)
-    if is_token or _SECRET_NAME.search(name):
+    if is_token or SECRET_NAME.search(name):
         lines = (line.strip() for line in value.split("\n"))
         yield from (line for line in lines if _is_distinctive(line) and not _is_path_or_marker(line))
 
