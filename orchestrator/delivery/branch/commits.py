@@ -115,7 +115,7 @@ class _Drafter:
         ours.update({path: self._base[path] for path in clean})
         # The rest merge as they are committed, unless adding the result would convert it a second time.
         attributes = self._staging.attributes(head.rules, paths)
-        plain = {path for path in paths - clean if not (attributes[path].filter or attributes[path].encoding)}
+        plain = {path for path in paths - clean if not attributes[path].is_encoded}
         ours.update({path: head.files[path] for path in plain})
         versions = ((each.path, entry) for each in changes for entry in (each.before, each.after) if entry)
         return ours, self._as_added(version for version in versions if version[0] in plain)
@@ -179,7 +179,7 @@ class _Drafter:
         paths = {path for path, _ in written}
         on_disk = self._rules_on_disk(ATTRIBUTES, {path: Entry("file", oid) for path, oid in rules}, paths)
         wanted, found = (self._staging.attributes(each, paths) for each in (on_disk, rules))
-        exposed = {path for path in paths if wanted[path].filter and not found[path].filter}
+        exposed = {path for path in paths if wanted[path].is_filtered and not found[path].is_filtered}
         for step in self._steps:
             needing = {
                 *step.conflicts,
@@ -223,7 +223,7 @@ class _Drafter:
             rules: {
                 path
                 for path, found in self._staging.attributes(rules, asked).items()
-                if found.filter and path in last
+                if found.is_filtered and path in last
             }
             for rules, asked in paths.items()
         }

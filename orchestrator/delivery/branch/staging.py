@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from posixpath import basename, join
+from posixpath import basename, dirname, join, splitext
 from typing import TYPE_CHECKING, NamedTuple
 
 from lanes.files import Contents, Listing, parents
@@ -29,13 +29,14 @@ Rules = frozenset[tuple[str, str]]
 """These are the paths and content IDs of a tree's `.gitattributes` files, or of its `.gitignore` files."""
 
 _ATTRIBUTE_NAMES = ("filter", "working-tree-encoding", "ident", "text", "crlf", "eol")
+_OFF = ("", "unset")
 _VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 # A split index would be written into the user's git directory, and a sparse checkout would skip files.
 _SETTINGS = ("core.splitIndex=false", "core.sparseCheckout=false", "core.looseCompression=0")
 
 
 class Attributes(NamedTuple):
-    """These attributes decide how git converts a file. One that is unspecified or unset is empty."""
+    """These attributes decide how git converts a file. One that is unspecified is empty."""
 
     filter: str
     encoding: str
@@ -45,9 +46,18 @@ class Attributes(NamedTuple):
     eol: str
 
     @property
+    def is_filtered(self) -> bool:
+        return self.filter not in _OFF
+
+    @property
+    def is_encoded(self) -> bool:
+        """True if adding the committed form of the file would convert it again."""
+        return self.is_filtered or self.encoding not in _OFF
+
+    @property
     def rewrites(self) -> bool:
         """True if git may change more than the line endings."""
-        return bool(self.filter or self.encoding or self.ident)
+        return self.is_encoded or self.ident not in _OFF
 
 
 class Addition(NamedTuple):
@@ -90,7 +100,7 @@ class StagingArea:
         if asked := list({path for path in paths if path not in known}):
             with self._work_tree(rules, asked) as root:
                 output = self._git(root, "check-attr", "-z", "--stdin", *_ATTRIBUTE_NAMES, records=asked)
-            values = ["" if value in ("unspecified", "unset") else value for value in output[2::3]]
+            values = ["" if value == "unspecified" else value for value in output[2::3]]
             for n, path in enumerate(asked):
                 known[path] = Attributes(*values[n * len(_ATTRIBUTE_NAMES) : (n + 1) * len(_ATTRIBUTE_NAMES)])
         return known
@@ -106,19 +116,15 @@ class StagingArea:
     def add(self, additions: Sequence[Addition]) -> dict[Addition, Entry]:
         """Return the entry that `git add` would stage for each addition."""
         staged = {each: Entry(self._staged_mode(each), each.entry.oid) for each in additions}
-        paths = defaultdict[Rules, list[str]](list)
-        for each in staged:
-            paths[each.rules].append(each.path)
-        attributes = {rules: self.attributes(rules, paths[rules]) for rules in paths}
         converted = [
             each
-            for each, entry in staged.items()
-            if entry.mode != "link"
-            and (attributes[each.rules][each.path].rewrites or b"\r\n" in self.read(entry.oid))
+            for each, attributes in self._attributes_of(staged).items()
+            if staged[each].mode != "link" and (attributes.rewrites or b"\r\n" in self.read(each.entry.oid))
         ]
-        for batch in _batches(converted):
-            oids = self._clean(batch)
-            staged.update({each: Entry(staged[each].mode, oids[each.path]) for each in batch})
+        placed = self._side_by_side(converted)
+        oids = {each: oid for batch in _batches(placed) for each, oid in self._clean(batch).items()}
+        for each, place in zip(converted, placed, strict=True):
+            staged[each] = Entry(staged[each].mode, oids[place])
         return staged
 
     def converted_on_checkout(self, rules: Rules, files: Listing) -> list[str]:
@@ -128,7 +134,11 @@ class StagingArea:
 
         def is_converted(found: Attributes) -> bool:
             is_text = autocrlf == "true" or (eol == "crlf" and (found.text or found.crlf))
-            return found.rewrites or found.eol == "crlf" or bool(is_text and found.eol != "lf")
+            return (
+                found.rewrites
+                or found.eol == "crlf"
+                or bool(is_text and found.eol != "lf" and found.text != "unset")
+            )
 
         return [path for path in files if files[path].mode != "link" and is_converted(attributes[path])]
 
@@ -166,7 +176,33 @@ class StagingArea:
             return "exec" if old == "exec" else "file"
         return mode
 
-    def _clean(self, batch: Sequence[Addition]) -> dict[str, str]:
+    def _attributes_of(self, additions: Collection[Addition]) -> dict[Addition, Attributes]:
+        paths = defaultdict[Rules, list[str]](list)
+        for each in additions:
+            paths[each.rules].append(each.path)
+        found = {rules: self.attributes(rules, paths[rules]) for rules in paths}
+        return {each: found[each.rules][each.path] for each in additions}
+
+    def _side_by_side(self, additions: Sequence[Addition]) -> list[Addition]:
+        """Rename the earlier versions of each file, so that one run of git can add them all.
+
+        A version keeps its path if the new one has other attributes, or if a filter would be told the path.
+        """
+        last = {each.path: each for each in additions}
+        renamed = {
+            each: each._replace(path=join(dirname(each.path), f"{n}{splitext(each.path)[1]}"))
+            for n, each in enumerate(additions)
+            if each is not last[each.path]
+        }
+        found = self._attributes_of([*renamed, *renamed.values()])
+        alike = {
+            old: new
+            for old, new in renamed.items()
+            if found[old] == found[new] and not found[old].is_filtered
+        }
+        return [alike.get(each, each) for each in additions]
+
+    def _clean(self, batch: Sequence[Addition]) -> dict[Addition, str]:
         paths = [each.path for each in batch]
         with self._work_tree(batch[0].rules, paths) as root, _refusing("add", paths):
             _write(root, {each.path: self.read(each.entry.oid) for each in batch})
@@ -175,9 +211,8 @@ class StagingArea:
                 root, *self._filters(strict=True), "update-index", "--add", "-z", "--stdin", records=paths
             )
             records = (record.partition("\t") for record in self._git(root, "ls-files", "-z", "--stage"))
-        return {
-            path: self.remember(self._objects.read(details.split()[1])[1]) for details, _, path in records
-        }
+        oids = {path: details.split()[1] for details, _, path in records}
+        return {each: self.remember(self._objects.read(oids[each.path])[1]) for each in batch}
 
     def _fill_index(self, root: Path, files: Listing) -> None:
         if files:

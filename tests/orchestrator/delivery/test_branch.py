@@ -218,7 +218,7 @@ def random_command(random, names):
 
 
 async def test_a_branch_is_what_git_commits_and_checks_out(tmp_path, long):
-    for seed in range(200 if long else 3):
+    for seed in range(200) if long else (0, 45):
         random, names = Random(seed), []
         repo = Repo(tmp_path / str(seed) / "repo")
         scramble(repo)
