@@ -229,6 +229,11 @@ class _Drafter:
         }
         ever = set[str]().union(*filtered.values())
         protected = {origin for step in self._steps for path, origin in step.origins.items() if path in ever}
+        # A file that neither HEAD nor the last commit has may be a copy of any filtered file.
+        temporary = {path for path in last if not last[path] and path not in self._head.files}
+        if temporary and not ever:
+            committed = self._staging.attributes(self._head.rules, self._head.files)
+            temporary = temporary if any(each.is_filtered for each in committed.values()) else set()
 
         def addition(step: _Step, path: str, entry: Entry) -> Addition | None:
             staged = self._head.files.get(path) or self._head.files.get(step.origins[path])
@@ -237,8 +242,7 @@ class _Drafter:
                 if path in filtered[rules]:
                     return Addition(rules, path, entry, staged)
             # No rule filters this version. Unless it is the last, it waits if it may be a filtered file's text.
-            is_temporary = ever and not last[path] and path not in self._head.files
-            if entry != last[path] and (is_temporary or step.origins[path] in protected):
+            if entry != last[path] and (path in temporary or step.origins[path] in protected):
                 return None
             return Addition(step.rules, path, entry, staged)
 
