@@ -39,7 +39,7 @@ async def test_a_branch_holds_one_commit_a_lane_and_none_of_the_users_work(repo,
     pi = Pi(repo.root, apply=False)
     await pi.fanout("Go.")
     files = repo.files()
-    assert await pi.branch("review") == 2
+    assert (await pi.branch("review")).commits == 2
     log = repo.git("log", "--reverse", "--format=%s", "--name-status", "main..review")
     assert log.split("\n") == [
         "x: The task of x.",
@@ -115,7 +115,7 @@ async def test_a_filtered_file_is_never_stored_as_plain_text_and_a_broken_filter
             await Pi(repo.root).branch("review")
     assert (repo.git("count-objects", "-v"), repo.git("branch", "--list", "review")) == (objects, "")
     scramble(repo, "sh tools/clean.sh")
-    assert await Pi(repo.root).branch("review") == 4
+    assert (await Pi(repo.root).branch("review")).commits == 4
     assert "plain text" not in repo.git("cat-file", "--batch-all-objects", "--batch")
     assert repo.git("show", "review:conf/db") == codecs.encode(f"plain text\n{TEXT}one\n", "rot13")
 
