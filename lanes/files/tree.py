@@ -80,6 +80,10 @@ class Tree:
         """Return whether the tree has or once had this file. An ignored file is unknown until a lane changes it."""
         return path in self._changed or path in self.base.files
 
+    def touched(self) -> Iterable[str]:
+        """Return every path that a change was applied to, including files that were added and then deleted."""
+        return self._changed.keys()
+
     def is_directory(self, path: str) -> bool:
         return self.base.files_under[path] + (self._count_deltas.get(path) or 0) > 0
 
