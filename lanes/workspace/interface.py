@@ -14,6 +14,8 @@ class Command:
     timeout_s: float | None = None
     """The timeout counts from the command's start, and leaves out the wait for a free slot."""
     on_output: Callable[[bytes], None] | None = None
+    start: Tree | None = None
+    """The lane was given this tree, so its git has it committed. `None` leaves git as it is: at first, on the base."""
 
 
 @dataclass(frozen=True, slots=True)

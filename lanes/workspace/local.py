@@ -5,26 +5,30 @@ import os
 import shutil
 import threading
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import trio
 
-from lanes.files import Base, Contents, Tree
+from lanes.files import Base, Contents, File, Tree
 from lanes.git import Repository
 from lanes.workspace.backend_choice import choose_backend
+from lanes.workspace.base.extra_files import USERS_COPY
 from lanes.workspace.base.shared_base import SharedBase
 from lanes.workspace.checkout.directory import CheckoutDirectory
 from lanes.workspace.disk.cache import WorkspaceCache
 from lanes.workspace.disk.files import remove
 from lanes.workspace.interface import Command, CommandResult
+from lanes.workspace.lane.changes import collect_changes, mark_as_scratch
 from lanes.workspace.lane.directory import LaneDirectory
 from lanes.workspace.lane.hints import suggest_options
+from lanes.workspace.lane.layer import WritableLayer
 from lanes.workspace.lane.shell import environment, shell_argv, shell_input
 from lanes.workspace.overlay.directory import OverlayDirectory
 from lanes.workspace.process.runner import NUL_REFUSAL, run_command
-from oplog import Settings, Snapshot, UserError, storable, writing_to
+from oplog import Change, Settings, Snapshot, UserError, storable, writing_to
 
 FREE_BYTES_MIN = 256 << 10
 # With the runner's `EXIT_WAIT_S_MAX`, this limit keeps a cancelled job's exit under a second.
@@ -67,7 +71,8 @@ class LocalWorkspace:
                         await self._assign_directory(active, self._shared)
                     with self._cache.slot() as slot:
                         active.variables |= {"PI_LANE": lane, "PI_SLOT": str(slot)}
-                        return await self._set_up(active, tree) or await self._run(active, tree, command)
+                        failure = await self._set_up(active, tree, command.start)
+                        return failure or await self._run(active, tree, command)
 
     async def release(self, lane: str) -> None:
         if active := self._lanes.pop(lane, None):
@@ -121,43 +126,71 @@ class LocalWorkspace:
             raise
         active.directory, active.variables = directory, environment(shared, directory.paths)
 
-    async def _set_up(self, active: _ActiveLane, tree: Tree) -> CommandResult | None:
+    async def _set_up(self, active: _ActiveLane, tree: Tree, start: Tree | None) -> CommandResult | None:
         """Run `setup` once, and return its result if it fails. New files become scratch; edits are undone."""
         if active.is_set_up or not self._settings.setup:
             return None
-        setup = Command(self._settings.setup, self._settings.command_timeout_s)
+        setup = Command(self._settings.setup, self._settings.command_timeout_s, start=start)
         result = await self._run(active, tree, setup)
-        created = (path for path, file in result.files.items() if file and not tree.get(path))
+        created = {path for path, file in result.files.items() if file and not tree.get(path)}
         assert active.directory
-        active.directory.layer.mark_as_scratch(created)
+        await trio.to_thread.run_sync(
+            mark_as_scratch, active.directory.layer, created - result.originals.keys()
+        )
         active.is_set_up = result.status == 0
-        note = f"The command did not run, because the setup command failed first: {setup.script}"
-        return None if active.is_set_up else replace(result, files={}, notes=(note, *result.notes))
+        if active.is_set_up:
+            return None
+        notes = (
+            f"The command did not run, because the setup command failed first: {setup.script}",
+            *result.notes,
+        )
+        return replace(result, files={}, originals={}, dropped={}, notes=notes, setup_failed=True)
 
     async def _run(self, active: _ActiveLane, tree: Tree, command: Command) -> CommandResult:
         directory = active.directory
         assert directory
-        layer = directory.layer
+        layer, relocation = directory.layer, directory.layer.relocation
         await directory.wait_for_exit()
-        if layer.needs_scan:
-            await trio.to_thread.run_sync(layer.scan)
-        if changes := tree.changes_since(layer.tree):
-            files = {change.path: change.after and self._contents.file(change.after) for change in changes}
-            await trio.to_thread.run_sync(layer.apply, changes, files)
+        await self._put_in_place(layer, tree, command.start)
         layer.mark_command_start()
-        with shell_input(command.script, directory.paths.root, active.variables, directory.path) as stdin:
-            result = await run_command(directory, shell_argv(), stdin, command)
+        # An unconfined command may really mean the user's own files.
+        script = relocation.script(command.script) if self._settings.sandbox.confined else command.script
+        with ExitStack() as stack:
+            stdin = stack.enter_context(
+                shell_input(script, directory.paths.root, active.variables, directory.path)
+            )
+            on_output = command.on_output and stack.enter_context(relocation.streaming(command.on_output))
+            result = await run_command(directory, shell_argv(), stdin, replace(command, on_output=on_output))
         output, failed = result.output, result.status != 0
         # A command that filled the disk may have left half a file, whatever its exit status.
         if shutil.disk_usage(directory.path).free < FREE_BYTES_MIN:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        changed = await trio.to_thread.run_sync(layer.scan)
+        changed = await trio.to_thread.run_sync(collect_changes, layer)
         hints = suggest_options(command.script, output, failed, directory, active.variables)
-        notes = tuple(map(storable, dict.fromkeys([*result.notes, *changed.notes, *hints])))
-        if directory.paths.root != self._repository.root:
-            # A checkout's own path differs from run to run, and means nothing to the file tools.
-            output = output.replace(os.fsencode(f"{directory.paths.root}/"), b"")
-        return replace(result, output=output, files=changed.files, notes=notes)
+        return replace(
+            result,
+            output=relocation.output(output),
+            notes=tuple(map(storable, [*result.notes, *hints])),
+            files=changed.files,
+            originals=changed.originals,
+            dropped={path: storable(reason) for path, reason in changed.dropped.items()},
+        )
+
+    async def _put_in_place(self, layer: WritableLayer, tree: Tree, start: Tree | None) -> None:
+        """Make the layer show `tree`, and its git have `start` committed."""
+        if layer.command_start_ns is not None:
+            await trio.to_thread.run_sync(collect_changes, layer)
+        if changes := layer.changes_to(tree):
+            await trio.to_thread.run_sync(layer.apply, changes, self._files_of(changes))
+        if start and start.changes_since(layer.committed):
+            changes = start.changes_since(layer.shared.tree)
+            await trio.to_thread.run_sync(layer.commit, start, changes, self._files_of(changes))
+        # An equal tree is stored too, because comparing a tree with itself takes no time.
+        layer.committed = start or layer.committed
+
+    def _files_of(self, changes: Iterable[Change]) -> dict[str, File]:
+        entries = ((change.path, change.after) for change in changes)
+        return {path: self._contents.file(entry) for path, entry in entries if entry and entry != USERS_COPY}
 
 
 def _try_remove(directory: Path) -> None:

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,19 +11,31 @@ from pathlib import Path
 from trio.from_thread import check_cancelled
 
 from lanes.files import FILE_BYTES_MAX, SecretFiles, Tree, parents
-from lanes.git import Repository
+from lanes.git import GitError, Repository
+from lanes.workspace.base.scratch_filter import is_tool_artifact
 from lanes.workspace.disk.files import copy
+from oplog import Entry
 
+USERS_COPY = Entry("file", "user")
+"""This entry stands for an extra file as the user has it, so that only the files that change are hashed."""
+COPIED_FILES_MAX = 500
+COPIED_BYTES_MAX = 32 << 20
 _GITLINK = "160000"
 
 
 @dataclass
 class ExtraFiles:
     root: Path
-    files: list[str] = field(default_factory=list)
+    files: set[str] = field(default_factory=set)
     directories: set[str] = field(default_factory=set)
     unversioned: set[str] = field(default_factory=set)
     """Submodules, nested repositories and oversize files are not ignored, yet no tree holds them."""
+    repositories: set[str] = field(default_factory=set)
+    """These are the submodules and nested repositories that git can read, at any depth."""
+    watched: set[str] = field(default_factory=set)
+    """These files are unversioned, and their own repository does not ignore them. Changing one is work."""
+    ignored: dict[str, str] = field(default_factory=dict)
+    """This maps each outermost ignored path to one file at or below it, by which a move can be recognised."""
     hidden_secrets: set[str] = field(default_factory=set)
     """These secret files were left out of the snapshot."""
 
@@ -39,12 +51,18 @@ def snapshot_extra_files(
     ignored = {path.rstrip("/") for path in repository.ignored() if not f"/{path}".endswith("/__pycache__/")}
     roots = ignored | extras.unversioned
     source, excluded = f"{repository.root}/", set(map(str, private))
+    found: dict[str, os.stat_result] = {}
     for start in sorted(roots):
         ancestors = list(parents(start))
         if not any(path in roots or base.get(path) or source + path in excluded for path in ancestors):
             extras.directories.update(ancestors)
             (root / start).parent.mkdir(parents=True, exist_ok=True)
-            _snapshot_path(source, start, base, secrets, excluded, extras)
+            found.update(_walk(source, start, base, secrets, excluded, extras))
+    for path in sorted(extras.unversioned):
+        _watch(repository, path, extras, ignored)
+    _store(source, found, extras)
+    extras.watched &= extras.files
+    _choose_samples(ignored, extras)
     return extras
 
 
@@ -59,12 +77,27 @@ def _find_unversioned(repository: Repository, base: Tree, secrets: SecretFiles, 
                 extras.unversioned.add(path.rstrip("/"))
 
 
-def _snapshot_path(
+def _watch(repository: Repository, path: str, extras: ExtraFiles, ignored: set[str]) -> None:
+    """Watch a file or, if `path` is a repository, the files in it that it does not ignore."""
+    if path not in extras.directories:
+        extras.watched.add(path)
+        return
+    listing = ("-C", path, "--git-dir=.git", "--work-tree=.", "ls-files", "-z", "-o", "--exclude-standard")
+    # A submodule that is not checked out has no `.git`.
+    with suppress(GitError):
+        inside = repository.records(*listing, "--cached")
+        ignored.update(
+            f"{path}/{name.rstrip('/')}" for name in repository.records(*listing, "-i", "--directory")
+        )
+        extras.repositories.add(path)
+        for name in inside:
+            _watch(repository, f"{path}/{name.rstrip('/')}", extras, ignored)
+
+
+def _walk(
     source: str, start: str, base: Tree, secrets: SecretFiles, excluded: set[str], extras: ExtraFiles
-) -> None:
-    # A hard link exposes later in-place edits. Those are rare in ignored files but usual in a submodule,
-    # so a submodule's files are copied unless they are oversize.
-    link_from_bytes = FILE_BYTES_MAX if start in extras.unversioned else 0
+) -> Iterator[tuple[str, os.stat_result]]:
+    """Create the directories from `start` down, and yield the files that belong in them."""
     pending = [start]
     while pending:
         check_cancelled()
@@ -81,10 +114,45 @@ def _snapshot_path(
             elif secrets.hides(path):
                 extras.hidden_secrets.add(path)
             elif stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK) and not base.is_directory(path):
-                target = f"{extras.root}/{path}"
-                if status.st_size < link_from_bytes or not _try_hard_link(source + path, target, status):
-                    copy(source + path, target, status)
-                extras.files.append(path)
+                yield path, status
+
+
+def _store(source: str, found: dict[str, os.stat_result], extras: ExtraFiles) -> None:
+    copied = _worth_copying(found, extras)
+    for path, status in found.items():
+        check_cancelled()
+        target = f"{extras.root}/{path}"
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            if path in copied or not _try_hard_link(source + path, target, status):
+                copy(source + path, target, status)
+            extras.files.add(path)
+
+
+def _worth_copying(found: dict[str, os.stat_result], extras: ExtraFiles) -> set[str]:
+    """Choose the files that people edit: a hard link is much faster, but shows later edits made in place."""
+    watched = {path for path in extras.watched & found.keys() if found[path].st_size <= FILE_BYTES_MAX}
+    installed: set[str] = set()
+    for directory in sorted(extras.directories):
+        parent, _, name = directory.rpartition("/")
+        if parent in installed or is_tool_artifact(name):
+            installed.add(directory)
+    others = (path for path in found.keys() - watched if path.rpartition("/")[0] not in installed)
+    copied, bytes_left = set[str](), COPIED_BYTES_MAX
+    for _, size, path in sorted((path.count("/"), found[path].st_size, path) for path in others):
+        if size <= bytes_left and len(copied) < COPIED_FILES_MAX:
+            copied.add(path)
+            bytes_left -= size
+    return watched | copied
+
+
+def _choose_samples(ignored: set[str], extras: ExtraFiles) -> None:
+    samples = {path.rpartition("/")[0]: path for path in sorted(extras.files)}
+    for path in list(samples.values()):
+        for directory in parents(path):
+            samples.setdefault(directory, path)
+    for path in sorted(ignored):
+        if (path in extras.files or path in samples) and ignored.isdisjoint(parents(path)):
+            extras.ignored[path] = samples.get(path, path)
 
 
 def _try_hard_link(source: str, target: str, status: os.stat_result) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lanes.files import Base, Contents, SecretFiles, Tree
 from lanes.git import Repository
-from lanes.workspace.base.extra_files import ExtraFiles, snapshot_extra_files
+from lanes.workspace.base.extra_files import USERS_COPY, ExtraFiles, snapshot_extra_files
 from lanes.workspace.base.private_git import create_private_git
 from lanes.workspace.base.scratch_filter import ScratchFilter
 from lanes.workspace.base.tree_copy import update_tree_copy
@@ -35,12 +35,17 @@ class SharedBase:
         self.extras = snapshot_extra_files(repository, self.tree, secrets, private, run_directory / "extras")
         self.policy = build_policy(repository, sandbox, _virtual_environments(repository, self.extras))
         stamps = update_tree_copy(base_directory, base, repository.root, contents)
-        create_private_git(repository, contents, snapshot, base, stamps, self.extras, objects_mount)
-        self.scratch_filter = ScratchFilter(repository, secrets, run_directory, self.extras.unversioned)
+        self.git = create_private_git(
+            repository, contents, snapshot, base, stamps, self.extras, objects_mount
+        )
+        self.scratch_filter = ScratchFilter(repository, run_directory, self.extras.repositories)
+        watched = dict.fromkeys(self.extras.watched, USERS_COPY)
+        self.watched_tree = Tree(Base(lambda: base.files | watched)) if watched else self.tree
+        """This tree has every file that commands cannot change unnoticed: the base and the submodules' files."""
 
 
 def _virtual_environments(repository: Repository, extras: ExtraFiles) -> list[Path]:
     """Find the project's virtual environments, including those that are only symlinked from its root."""
-    inside = [(repository.root / path).parent for path in extras.files if path.endswith("/pyvenv.cfg")]
-    at_root = (repository.root / path for path in extras.files if "/" not in path)
+    inside = sorted((repository.root / path).parent for path in extras.files if path.endswith("/pyvenv.cfg"))
+    at_root = sorted(repository.root / path for path in extras.files if "/" not in path)
     return [*inside, *(link.resolve() for link in at_root if os.path.isfile(link / "pyvenv.cfg"))]

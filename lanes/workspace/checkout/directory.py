@@ -15,8 +15,16 @@ from lanes.workspace.confinement.interception import Interceptor, can_intercept
 from lanes.workspace.confinement.ipc_guard import ipc_guard
 from lanes.workspace.confinement.metadata_guard import metadata_guard
 from lanes.workspace.confinement.seatbelt import seatbelt_argv
-from lanes.workspace.disk.files import FileStamp, copy, file_clock_ns, prune
-from lanes.workspace.disk.relocation import copy_relocated
+from lanes.workspace.disk.files import (
+    FileStamp,
+    copy,
+    ensure_directory,
+    file_clock_ns,
+    prune,
+    remove,
+    reset_directory,
+)
+from lanes.workspace.disk.relocation import Relocation
 from lanes.workspace.lane.directory import LaneDirectory, LanePaths
 from lanes.workspace.lane.layer import WritableLayer
 from lanes.workspace.process.limits import command_limits
@@ -46,34 +54,42 @@ class CheckoutDirectory(LaneDirectory):
         root = self.path / "at" / (shared.repository.root.name or "root")
         self.paths = LanePaths(root, self.path / "home", self.path / "tmp")
         self.limits = command_limits(shared.sandbox)
+        self._relocation = Relocation(shared.repository.root, root, self.paths.home, self.paths.tmp)
         self._unmodified: dict[str, FileStamp] = {}
 
     def _reset_layer(self) -> WritableLayer:
         """Restore the base by copying only the files that the previous lane touched."""
         root, base, extras = self.paths.root, self.shared.tree.base, self.shared.extras
-        directories = {*base.files_under, *extras.directories}
-        root.parent.mkdir(exist_ok=True)
-        stamps = prune(root, directories, lambda path, stamp: self._unmodified.get(path) == stamp)
-        for directory in sorted(directories):
-            (root / directory).mkdir(exist_ok=True)
+        directories = sorted({"", *base.files_under, *extras.directories})
+        ensure_directory(root.parent)
+        for stray in set(root.parent.iterdir()) - {root}:
+            remove(stray)
+        stamps = prune(root, set(directories), lambda path, stamp: self._unmodified.get(path) == stamp)
+        for directory in directories:
+            try:
+                if FileStamp.of(os.lstat(f"{root}/{directory}")) != self._unmodified.get(directory):
+                    reset_directory(root / directory, model=self.paths.tmp)
+            except FileNotFoundError:
+                (root / directory).mkdir()
         for path in (*base.files, *extras.files):
             if path not in stamps:
                 trio.from_thread.check_cancelled()
                 stamps[path] = self._copy(path)
+        stamps |= {path: FileStamp.of(os.lstat(f"{root}/{path}")) for path in directories}
         now_ns = file_clock_ns(root)
         self._unmodified = {path: stamp for path, stamp in stamps.items() if stamp.changed_ns < now_ns}
-        layer = WritableLayer(root, self.shared)
-        layer.stamps = {path: stamps[path] for path in base.files}
-        layer.scratch_stamps = {path: stamps[path] for path in extras.files}
+        layer = WritableLayer(root, self.shared, self._relocation)
+        layer.stamps = {path: stamps[path] for path in layer.tree.base.files}
+        layer.scratch_stamps = {path: stamps[path] for path in extras.files - extras.watched}
         return layer
 
     def _copy(self, path: str) -> FileStamp:
         shared, target = self.shared, f"{self.paths.root}/{path}"
-        in_tree = path in shared.tree.base.files
-        source = f"{shared.tree_root if in_tree else shared.extras.root}/{path}"
-        status = os.lstat(source)
-        if in_tree or not copy_relocated(source, target, status, shared.repository.root, self.paths.root):
-            copy(source, target, status)
+        if path in shared.tree.base.files:
+            source = f"{shared.tree_root}/{path}"
+            copy(source, target, os.lstat(source))
+        else:
+            self._relocation.copy(f"{shared.extras.root}/{path}", target)
         return FileStamp.of(os.lstat(target))
 
     async def execute(self, argv: list[str], stdin: IO[bytes], output: int) -> int:

@@ -7,6 +7,7 @@ import shutil
 import stat
 import sys
 from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,6 +64,28 @@ def ensure_directory(path: Path) -> None:
         path.mkdir()
     elif ~(mode := path.stat().st_mode) & stat.S_IRWXU:
         path.chmod(mode | stat.S_IRWXU)
+
+
+def reset_directory(path: Path, model: Path) -> None:
+    """Give a directory the mode, group and extended attributes of `model`, and the present time."""
+    status = model.stat()
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for name in set(os.listxattr(path)).difference(os.listxattr(model)):
+                os.removexattr(path, name)
+    if path.stat().st_gid != status.st_gid:
+        os.chown(path, -1, status.st_gid)
+    path.chmod(stat.S_IMODE(status.st_mode))
+    os.utime(path)
+
+
+def is_file(status: os.stat_result) -> bool:
+    """Say whether git could store this: it must be a regular file or a symlink."""
+    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+
+
+def has_no_symlinks(path: Path) -> bool:
+    return os.path.realpath(path) == str(path)
 
 
 def list_dir(root: Path, directory: str) -> Iterator[tuple[str, os.stat_result]]:

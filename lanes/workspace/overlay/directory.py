@@ -19,6 +19,7 @@ from lanes.workspace.base.shared_base import SharedBase
 from lanes.workspace.confinement.seccomp import ARCHITECTURE
 from lanes.workspace.confinement.toolchains import find_program
 from lanes.workspace.disk.files import ensure_directory, remove
+from lanes.workspace.disk.relocation import OVERLAY_HOME, OVERLAY_TMP, Relocation
 from lanes.workspace.lane.directory import LaneDirectory, LanePaths
 from lanes.workspace.lane.layer import WritableLayer
 from lanes.workspace.overlay.port_forwarder import PortForwarder
@@ -28,7 +29,7 @@ from lanes.workspace.overlay.upper import UpperLayer
 from lanes.workspace.process.limits import command_limits
 from lanes.workspace.process.runner import ChildProcess, find_bash
 
-_TMP, _HOME, _OBJECTS = Path("/tmp"), Path("/run/pi/home"), Path("/run/pi/objects")
+_TMP, _HOME, _OBJECTS = OVERLAY_TMP, OVERLAY_HOME, Path("/run/pi/objects")
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--as-pid-1")
 _ISOLATION = (*_NAMESPACES, "--cap-drop", "ALL", "--clearenv", "--new-session")
 # /proc is read-only, because root needs no capability to write to /proc/sys.
@@ -64,7 +65,7 @@ class OverlayDirectory(LaneDirectory):
             (self.path / name).mkdir()
         if self._forwarder:
             (self.path / "hosts").write_text(self._forwarder.hosts_file())
-        return UpperLayer(self.path / "upper", self.shared)
+        return UpperLayer(self.path / "upper", self.shared, Relocation(self.paths.root, self.paths.root))
 
     def _mounts(self) -> Iterator[str | Path]:
         """Yield the mount options. Whatever is not mounted, such as the host's sockets, is not there."""

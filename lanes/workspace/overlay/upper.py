@@ -8,7 +8,7 @@ import os
 import stat
 from pathlib import Path
 
-from lanes.files import File, Tree, parents, read_file
+from lanes.files import Tree, parents
 from lanes.workspace.disk.files import ensure_directory, remove
 from lanes.workspace.lane.layer import LayerListing, WritableLayer
 
@@ -27,7 +27,7 @@ class UpperLayer(WritableLayer):
         self._add_whiteout(path)
         for directory in parents(path):
             target = self.root / directory
-            if tree.is_directory(directory) or directory in self._shared.extras.directories:
+            if tree.is_directory(directory) or directory in self.shared.extras.directories:
                 break
             if not all(stat.S_ISCHR(entry.lstat().st_mode) for entry in target.iterdir()):
                 break
@@ -36,7 +36,7 @@ class UpperLayer(WritableLayer):
 
     def _add_whiteout(self, path: str) -> None:
         # A whiteout with nothing below it can show up in listings as a name that cannot be opened.
-        tree, extras = self._shared.tree, self._shared.extras
+        tree, extras = self.shared.tree, self.shared.extras
         exists_below = tree.get(path) or tree.is_directory(path) or os.path.lexists(extras.root / path)
         if exists_below and not any(map(self._is_opaque, parents(path))):
             os.mknod(self.root / path, stat.S_IFCHR, os.makedev(0, 0))
@@ -45,7 +45,7 @@ class UpperLayer(WritableLayer):
         target = self.root / directory
         return _OPAQUE in os.listxattr(target) and os.getxattr(target, _OPAQUE) == b"y"
 
-    def _deleted_paths(self, listing: LayerListing) -> set[str]:
+    def deleted_paths(self, listing: LayerListing) -> set[str]:
         hidden = {path for path in listing.unknown if self.tree.get(path)}
         masking = [
             *filter(self._is_opaque, listing.directories),
@@ -53,9 +53,17 @@ class UpperLayer(WritableLayer):
         ]
         if prefixes := tuple(f"{directory}/" for directory in masking):
             hidden.update(path for path in self.tree.listing() if path.startswith(prefixes))
-        return super()._deleted_paths(listing) | (hidden - listing.known.keys())
+        return super().deleted_paths(listing) | (hidden - listing.known.keys())
 
-    def _read_visible(self, path: str) -> File | None:
-        if os.path.lexists(self.root / path):
-            return read_file(self.root, path)
-        return read_file(self._shared.tree_root if self.tree.get(path) else self._shared.extras.root, path)
+    def holder_of(self, path: str) -> Path | None:
+        masked = False
+        for part in (*reversed(list(parents(path))), path):
+            try:
+                mode = (self.root / part).lstat().st_mode
+            except OSError:
+                lower = () if masked else (self.shared.tree_root, self.shared.extras.root)
+                return next((root for root in lower if os.path.lexists(root / path)), None)
+            if not stat.S_ISDIR(mode):
+                return self.root if part == path and not stat.S_ISCHR(mode) else None
+            masked = masked or (bool(mode & stat.S_IRUSR) and self._is_opaque(part))
+        return self.root

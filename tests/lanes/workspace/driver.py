@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from lanes.files.tree import File
 from lanes.workspace import Command, open_workspace
-from oplog import Sandbox, Settings
+from oplog import Entry, Sandbox, Settings, content_id
 
 HOLD_LOCK = """python3 -ISc '
 import fcntl, os, sys, time
@@ -25,10 +25,12 @@ class LaneTrees:
         self.workspace, self.base, self.contents = workspace, base, contents
         self.trees = {}
 
-    async def write(self, files, lane="a"):
-        tree = self.trees.get(lane, self.base)
+    async def write(self, files, lane="a", originals=None):
+        tree, originals = self.trees.get(lane, self.base), originals or {}
+        await self.contents.keep(*(file.content for file in originals.values()))
+        before = {path: Entry(file.mode, content_id(file.content)) for path, file in originals.items()}
         versions = {
-            path: (tree.get(path), text(file) if isinstance(file, str) else file)
+            path: (tree.get(path) or before.get(path), text(file) if isinstance(file, str) else file)
             for path, file in files.items()
         }
         self.trees[lane] = tree.apply(await self.contents.store(versions))
@@ -36,7 +38,7 @@ class LaneTrees:
     async def run(self, script, lane="a", *, keep=True, **options):
         result = await self.workspace.run(lane, self.trees.get(lane, self.base), Command(script, **options))
         if keep:
-            await self.write(result.files, lane)
+            await self.write(result.files, lane, result.originals)
         return result
 
     async def output_of(self, script, lane="a"):

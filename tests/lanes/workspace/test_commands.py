@@ -113,9 +113,10 @@ async def test_a_failed_setup_is_shown_and_tried_again(opened):
     async with opened(setup="cat needed") as lanes:
         result = await lanes.run("echo > ran")
         assert (result.status, result.files) == (1, {}) and b"needed" in result.output
-        assert "setup command failed" in result.notes[0]
+        assert result.setup_failed and "setup command failed" in result.notes[0]
         await lanes.write({"needed": ""})
-        assert await lanes.output_of("echo ran") == "ran\n"
+        result = await lanes.run("echo ran; false")
+        assert (result.output, result.setup_failed) == (b"ran\n", False)
 
 
 async def test_only_live_lanes_that_ran_a_command_use_disk(repo, opened, home):

@@ -106,21 +106,27 @@ async def test_scratch_is_not_reported_but_lasts_for_its_lane(repo, opened, home
             touch a.log build/out excluded global __pycache__/x own/x .env env/pyvenv.cfg sub/.git/HEAD
             touch sub/wanted.log logs/keep logs/drop"""
         )
-        assert set(result.files) == {"build/tracked", "sub/wanted.log", "logs/keep"}
-        assert result.notes == (".env is named like a secret, so it stays in this lane. --expose keeps it.",)
+        assert set(result.files) == {"build/tracked", "sub/wanted.log", "logs/keep", ".env"}
+        assert list(result.dropped) == ["sub/.git"]
         await lanes.output_of("test -e a.log -a -e build/out")
         await lanes.workspace.release("a")
         assert await lanes.output_of("cat build/*; test ! -e a.log -a ! -e sub/wanted.log", "b") == "1"
 
 
-async def test_a_file_that_is_too_large_is_left_out_with_a_note(repo, opened):
-    repo.commit({"old": "small"})
+async def test_what_cannot_be_delivered_is_reported_once_and_deletes_nothing(repo, opened):
+    repo.commit({"old": "small", "piped": "1", "settings": "mine", "dump": "rows", ".gitignore": "*.gz\n"})
+    repo.write({".env": "made-up"})
     grow = f"dd if=/dev/null bs=1 seek={FILE_BYTES_MAX + 1} 2>/dev/null"
     async with opened() as lanes:
-        result = await lanes.run(f"{grow} of=new; {grow} of=old")
+        result = await lanes.run(
+            f"""{grow} of=new; {grow} of=old; rm piped; mkfifo piped; mv settings .env
+            {grow} of=dump.gz; rm dump"""
+        )
         assert result.files == {}
-        assert sorted(note.split()[0] for note in result.notes) == ["new", "old"]
-        assert await lanes.output_of("cat old") == "small"
+        assert list(result.dropped) == [".env", "dump", "dump.gz", "new", "old", "piped", "settings"]
+        assert result.dropped["new"] == "It is over 128 MB."
+        result = await lanes.run("cat old piped settings dump")
+        assert (result.output, result.files, result.dropped) == (b"small1minerows", {}, {})
 
 
 async def test_python_never_runs_the_bytecode_of_an_earlier_edit(opened):
@@ -152,3 +158,7 @@ async def test_an_ignored_file_that_the_lane_edited_is_part_of_its_tree(repo, op
         assert (result.output, result.files) == (b"laneuser", {})
         result = await lanes.run("printf 2 | tee deps/a/*")
         assert result.files == {"deps/a/edited": text("2")}
+        assert (await lanes.run("rm deps/a/edited; echo >> deps/a/other")).files == {"deps/a/edited": None}
+        lanes.trees["b"], lanes.trees["a"] = lanes.trees["a"], lanes.base
+        assert await lanes.output_of("ls deps/a", "b") == "other\n"
+        assert await lanes.output_of("cat deps/a/edited") == "user"

@@ -52,15 +52,54 @@ async def test_a_committed_secret_is_neither_there_nor_shown_by_git(repo, opened
     assert "made-up-secret" not in output and "--expose" in output
 
 
-async def test_submodules_are_there_and_are_not_changes(repo, opened, tmp_path):
-    library = Repo(tmp_path / "library", {"code": "shared"})
+async def test_changes_in_a_submodule_are_work_unless_it_ignores_them(repo, opened, tmp_path):
+    library = Repo(tmp_path / "library", {"code": "old", "gone": "1", "same": "1", ".gitignore": "*.out\n"})
     repo.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "lib/one")
-    repo.commit()
+    repo.commit({".gitignore": "*.txt\n"})
+    repo.write({"lib/one/user.out": "1"})
+    script = "git status -s; cd lib/one; cat code gone; rm gone; touch same; printf new | tee code a.txt *.out b.out"
     async with opened() as lanes:
-        result = await lanes.run("git status -s; cat lib/one/code; echo built > lib/one/out")
-        assert (result.output, result.files) == (b"shared", {})
-        assert result.notes[0].startswith("lib/one is not part of the lane's tree")
-        assert (await lanes.run("true")).notes == ()
+        for keep in (False, True):
+            result = await lanes.run(script, keep=keep)
+            assert (result.output, result.dropped) == (b"old1new", {})
+            assert result.files == {
+                "lib/one/a.txt": text("new"),
+                "lib/one/code": text("new"),
+                "lib/one/gone": None,
+            }
+            assert result.originals == {"lib/one/code": text("old"), "lib/one/gone": text("1")}
+        start = lanes.trees["b"] = lanes.trees["a"]
+        result = await lanes.run("git status -s; ls lib/one | xargs", "b", start=start)
+        assert (result.output, result.files) == (b"a.txt code same user.out\n", {})
+        for script in (f"git update-index --cacheinfo 160000,{'1' * 40},lib/one", "rm -r lib/one"):
+            result = await lanes.run(script)
+            assert (result.files, list(result.dropped)) == ({}, ["lib/one"])
+
+
+async def test_git_starts_clean_at_the_tree_that_the_lane_was_given(repo, opened):
+    repo.commit({"core": "base\n", "gone": "1", "own": "base\n", "dir/x": "1"})
+    async with opened() as lanes:
+        await lanes.write({"core": "first\n", "gone": None, 'new "é"': "1", "dir/x": None, "dir": "file"})
+        start = lanes.trees["a"]
+        await lanes.write({"own": "mine\n"})
+        script = (
+            "git diff-index --name-only HEAD; echo slip >> core; git checkout -q -- core; git rev-parse HEAD"
+        )
+        result = await lanes.run(script, start=start)
+        assert (result.output.split()[:-1], result.files) == ([b"own"], {})
+        # After a crash, the lane's own work is still uncommitted, on the same commit.
+        await lanes.workspace.release("a")
+        assert (await lanes.run(script, start=start)).output == result.output
+        await lanes.output_of("git commit -qam mine")
+        assert (await lanes.run("git status -s", start=start)).output == b""
+        rebased = lanes.trees["a"]
+        await lanes.write({"core": "again\n"})
+        assert (
+            await lanes.run("git status -s; git fsck --no-dangling", start=rebased)
+        ).output == b" M core\n"
+        # A check has no starting tree, and sees all the work as uncommitted.
+        lanes.trees["check"] = rebased
+        assert await lanes.output_of("git diff --name-only | xargs", "check") == "core dir/x gone own\n"
 
 
 async def test_a_linked_worktree_of_a_shared_clone_has_its_history(repo, backend, tmp_path):

@@ -80,3 +80,22 @@ async def test_build_products_are_as_fresh_or_stale_as_the_users(repo, opened):
         assert await lanes.output_of(outdated) == "stale\n"
         await lanes.write({"fresh.c": "edited"})
         assert await lanes.output_of(outdated) == "fresh\nstale\n"
+
+
+async def test_ignored_files_are_not_shared_between_the_user_and_a_lane(repo, opened):
+    repo.commit({".gitignore": "local.cfg\nnode_modules\n"})
+    repo.write({"local.cfg": "old", "node_modules/linked": "user"})
+    linked = repo.root / "node_modules/linked"
+    before = linked.stat()
+    async with opened() as lanes:
+        await lanes.output_of(
+            "cd node_modules; ln linked x; echo >> x; chmod 700 linked; touch -t 200001010000 linked"
+        )
+        repo.write({"local.cfg": "new"})
+        assert await lanes.output_of("cat local.cfg node_modules/*", "b") == "olduser"
+    after = linked.stat()
+    assert (linked.read_text(), after.st_mode, after.st_mtime_ns) == (
+        "user",
+        before.st_mode,
+        before.st_mtime_ns,
+    )
