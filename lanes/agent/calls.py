@@ -56,6 +56,7 @@ class ToolRunner:
             timeout_s=self.settings.command_timeout_s,
             seconds_left=self.settings.deadline_s - lane.progress.seconds,
             scratch_lost=lane.scratch == "lost",
+            start=lane.start,
         )
         if tool.authorize:
             await tool.authorize(context, arguments)

@@ -45,6 +45,11 @@ class LaneState:
     setup_failed: bool = False
     """True if the lane's last command did not run, because `setup` failed."""
 
+    @property
+    def start(self) -> Tree | None:
+        """Return the tree that the lane was given, or `None` if that is the base."""
+        return None
+
     def fold(self, op: Op) -> None:
         dialogue, progress = self.dialogue, self.progress
         match op:

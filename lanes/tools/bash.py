@@ -21,7 +21,7 @@ async def authorize_bash(context: ToolContext, arguments: BashArguments) -> None
 
 async def bash(context: ToolContext, arguments: BashArguments) -> Outcome:
     timeout_s = min(arguments.timeout or context.timeout_s, max(context.seconds_left, 0.1))
-    files, command = context.files, Command(arguments.command, timeout_s)
+    files, command = context.files, Command(arguments.command, timeout_s, start=context.start)
     done = await context.commands.run(files.lane, files.tree, command, scratch_lost=context.scratch_lost)
     ending = f"Timed out after {timeout_s:g} s." if done.status is None else f"Exit status {done.status}."
     if done.changes:

@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import ConfigDict, ValidationError
 
-from lanes.files import Refusal
+from lanes.files import Refusal, Tree
 from lanes.tools.commands import CommandRunner, CompletedCommand
 from lanes.tools.paths import LaneFiles
 from oplog import Change, Finding, Ruling, Sandbox, ToolCall, ToolResult, ToolSpec, Value, ops
@@ -23,6 +23,8 @@ class ToolContext:
     seconds_left: float
     """The lane reaches its deadline after this long."""
     scratch_lost: bool
+    start: Tree | None = None
+    """The lane was given this tree."""
 
 
 class Arguments(Value):

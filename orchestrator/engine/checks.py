@@ -171,7 +171,8 @@ class Checks:
         runner = f"{lane.id}-base" if baseline else lane.id if is_own else f"{lane.id}-check"
         tree = tree or (Tree(lane.tree.base) if baseline else lane.tree)
         # A check that has no files must still run, or it would count as passed.
-        command = Command(script_for(lane, check, at_least_once=True), self._settings.deadline_s, on_output)
+        script = script_for(lane, check, at_least_once=True)
+        command = Command(script, self._settings.deadline_s, on_output, start=lane.start if is_own else None)
         done = await self._commands.check(runner, tree, command)
         if runner != lane.id:
             with trio.CancelScope(shield=True):

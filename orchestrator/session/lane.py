@@ -139,6 +139,10 @@ class Lane(LaneState):
             case ops.Merged():
                 self._merge(op)
 
+    @property
+    def start(self) -> Tree:
+        return self.merging.start
+
     def reopen(self) -> None:
         super().reopen()
         self.checks.repairs, self.checks.repairing = 0, None
