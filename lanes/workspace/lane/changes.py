@@ -23,6 +23,7 @@ from oplog import Change, Entry, content_id
 _DROPPED = Entry("file", "")
 """This entry marks a file whose change was dropped. It matches no tree, so the tree's version comes back."""
 _TOO_LARGE = f"It is over {FILE_BYTES_MAX >> 20} MB."
+_REPOSITORY_STAYS = "It is a repository of its own, so it is not removed."
 
 
 @dataclass
@@ -128,8 +129,8 @@ class _ChangeCollector:
                 result.dropped[part] = "It was replaced by a pipe or a socket, which git cannot store."
                 self._to_restore.add(path)
                 return
-            if part in self._extras.repositories and not layer.holder_of(part):
-                result.dropped.setdefault(part, "It is a repository of its own, so it is not removed.")
+            if part in self._extras.repositories and not self._is_directory(part):
+                result.dropped.setdefault(part, _REPOSITORY_STAYS)
                 return
         try:
             original = self._original(path)
@@ -215,6 +216,8 @@ class _ChangeCollector:
             raise _Undeliverable(
                 "You have a file there that is hidden from lanes. --expose lets them change it."
             )
+        if path in self._extras.repositories:
+            raise _Undeliverable(_REPOSITORY_STAYS)
         if not target.is_symlink() and not os.access(target, os.R_OK):
             target.chmod(target.stat().st_mode | stat.S_IRUSR)
         try:
@@ -229,6 +232,10 @@ class _ChangeCollector:
                 "It is binary and holds the path of the lane's checkout. Use the overlay back end."
             )
         return File(file.mode, content)
+
+    def _is_directory(self, path: str) -> bool:
+        holder = self._layer.holder_of(path)
+        return holder is not None and stat.S_ISDIR((holder / path).lstat().st_mode)
 
     def _content_id(self, path: str) -> str | None:
         check_cancelled()

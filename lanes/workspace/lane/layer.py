@@ -39,7 +39,7 @@ class LayerListing:
 
 
 @dataclass
-class LaneHistory:
+class EarlierCommands:
     """This is what a lane's earlier commands did that bears on the meaning of a later one."""
 
     began_ns: int = 0
@@ -70,7 +70,7 @@ class WritableLayer:
         """These files count as scratch until something changes them, whether or not git ignores them."""
         self.command_start_ns: int | None = None
         """This is `None` once the last command's changes have been collected."""
-        self.history = LaneHistory()
+        self.history = EarlierCommands()
 
     def mark_command_start(self) -> None:
         self.command_start_ns = file_clock_ns(self.root)

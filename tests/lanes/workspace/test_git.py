@@ -71,7 +71,10 @@ async def test_changes_in_a_submodule_are_work_unless_it_ignores_them(repo, open
         start = lanes.trees["b"] = lanes.trees["a"]
         result = await lanes.run("git status -s; ls lib/one | xargs", "b", start=start)
         assert (result.output, result.files) == (b"a.txt code same user.out\n", {})
-        for script in (f"git update-index --cacheinfo 160000,{'1' * 40},lib/one", "rm -r lib/one"):
+        for script in (
+            f"git update-index --cacheinfo 160000,{'1' * 40},lib/one",
+            "rm -r lib/one; echo > lib/one",
+        ):
             result = await lanes.run(script)
             assert (result.files, list(result.dropped)) == ({}, ["lib/one"])
 
