@@ -85,7 +85,13 @@ class Tree:
         return self._changed.keys()
 
     def is_directory(self, path: str) -> bool:
-        return self.base.files_under[path] + (self._count_deltas.get(path) or 0) > 0
+        delta = self._count_deltas.get(path) or 0
+        if self.base.files_under[path] + delta > 0 or delta >= 0:
+            return self.base.files_under[path] + delta > 0
+        # Deleting an ignored file lowers a count that never included it, so a count that fell to zero is redone.
+        below = [each for each in self._changed if each.startswith(f"{path}/")]
+        untouched = self.base.files_under[path] - sum(each in self.base.files for each in below)
+        return untouched > 0 or any(self._changed[each] for each in below)
 
     def listing(self) -> Listing:
         merged = {**self.base.files, **dict(self._changed.items())}

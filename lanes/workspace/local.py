@@ -50,7 +50,7 @@ class LocalWorkspace:
         self._repository, self._contents, self._snapshot, self._base = repository, contents, snapshot, base
         self._settings = settings
         self._cache = WorkspaceCache(repository)
-        self._slots = trio.CapacityLimiter(settings.command_jobs or _cores())
+        self._slots = trio.CapacityLimiter(settings.command_slots())
         self._lanes = defaultdict[str, _ActiveLane](_ActiveLane)
         self._free_directories: list[LaneDirectory] = []
         self._prepare_lock = trio.Lock()
@@ -167,6 +167,9 @@ class LocalWorkspace:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         changed = await trio.to_thread.run_sync(collect_changes, layer)
         hints = suggest_options(command.script, output, failed, directory, active.variables)
+        if not self._settings.sandbox.confined:
+            # Shown the repository's own path, a model might use it, and nothing would keep it from the user's files.
+            output = output.replace(os.fsencode(f"{directory.paths.root}/"), b"")
         return replace(
             result,
             output=relocation.output(output),
@@ -197,7 +200,3 @@ def _try_remove(directory: Path) -> None:
     # A later process removes whatever cannot be removed now.
     with suppress(OSError):
         remove(directory)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -124,7 +124,8 @@ class JobKind(Generic[Options]):
         """Deliver the result, once the parent has ended. `session.record.succeeded()` says how it went."""
         session, job, problem = context.session, context.session.state.job, None
         # Work that the user has undone is applied again only by `pi apply`.
-        if session.record.succeeded() and job.applies_itself and not job.undone:
+        is_wanted = job.applies_itself or (job.applies and not job.undelivered())
+        if session.record.succeeded() and is_wanted and not job.undone:
             problem = await self._apply(context)
         return ops.Finished(lane=session.state.parent.id, problem=problem)
 

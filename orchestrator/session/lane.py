@@ -141,7 +141,9 @@ class Lane(LaneState):
 
     @property
     def start(self) -> Tree:
-        return self.merging.start
+        # The work of its children counts as given too, so that `git checkout -- FILE` cannot wipe it.
+        merged = self.child_merges[-1][0].attempt.tree_after_merge if self.child_merges else None
+        return merged if merged and not self.attempt.rebases else self.merging.start
 
     def reopen(self) -> None:
         super().reopen()

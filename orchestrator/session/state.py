@@ -120,6 +120,7 @@ class SessionState:
         self.preamble = op.preamble or self.preamble
         if op.changes:
             parent.change(op.changes)
+            parent.merging.start = parent.tree
             self.job.contributions.append((parent, op.changes))
         # Messages that an interrupt left unread were typed before the new prompt, so they come first.
         for text in filter(None, (*parent.dialogue.inbox, op.prompt)):

@@ -141,3 +141,20 @@ async def test_two_jobs_in_one_process_both_finish(repo, model):
             for name in "123456":
                 nursery.start_soon(Pi(repo.root).run, f"Write {name}")
     assert sorted(repo.files()) == [*"123456", "a"]
+
+
+async def test_a_change_that_cannot_be_delivered_is_named_and_the_job_is_incomplete(repo):
+    repo.commit({"conf/a.txt": "old\n"})
+    repo.write({"conf/.env": "A=1\n"})
+    pi = Pi(repo.root)
+    result = await pi.fanout_each(["conf/*.txt"], run="mv conf settings")
+    assert (result.status, result.applied, list(result.dropped)) == ("incomplete", False, ["conf/.env"])
+    assert (await pi.apply()).status == "incomplete"
+    assert repo.files() == {"settings/a.txt": "old\n", "conf/.env": "A=1\n"}
+
+
+async def test_the_parents_git_cannot_wipe_the_work_of_its_lanes(repo, model):
+    repo.commit({"f": "base\n"})
+    model.set(parent=[fanout("a"), bash("echo slip >> f; git checkout -- f")], a=[write("f", "lane\n")])
+    await Pi(repo.root).fanout("Go.")
+    assert repo.read("f") == "lane\n"
