@@ -141,11 +141,11 @@ async def test_tracked_files_stay_tracked_and_private_ones_stay_out_when_they_mo
     repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(sub.root), "pkg/sub")
     repo.commit({".gitignore": "dist/\n/pkg/local.py\n/notes\n", "pkg/local.py": "1\n", "notes": "2\n"})
     await run_lanes(repo, "mv pkg lib; mv notes public; echo more | tee -a lib/local.py lib/dist/kept.js")
-    with new_branch(repo) as (branch, _):
+    with new_branch(repo) as (branch, session):
         await branch.deliver()
     files = repo.git("ls-tree", "-r", "--name-only", "review").split()
     assert files == [".gitignore", ".gitmodules", "lib/a", "lib/dist/kept.js", "pkg/sub"]
-    assert {"lib/local.py", "lib/sub/empty", "lib/sub/s.py", "public"} <= set(branch.left_out)
+    assert (branch.left_out, sorted(session.state.job.dropped)) == (["public"], ["pkg/local.py", "pkg/sub"])
 
 
 async def test_the_tree_to_check_is_a_checkout_of_the_branch(repo, model):
