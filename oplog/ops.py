@@ -260,6 +260,7 @@ class Applying(BaseOp):
     """These are the same changes, merged with the user's edits since the job began."""
     drifted: bool = False
     """True if the user's files had changed since the job began."""
+    branch: OsText | None = None
     permissions: dict[OsText, int] | None = None
     """These are the modes of the files and directories that it removes, and of those that it creates from them."""
 
@@ -268,8 +269,8 @@ class Applied(BaseOp):
     kind: Literal["applied"] = "applied"
     tree: str | None = None
     """After an apply, the user's files hold the tree with this ID."""
-    aborted: bool | None = None
-    """True if the write was rolled back, so that it counts as never made."""
+    aborted: Literal["failed", "undone"] | None = None
+    """If set, the write was rolled back for this reason, and counts as never made."""
 
 
 class Finished(BaseOp):
@@ -297,6 +298,8 @@ class Branched(IncidentalOp):
     """These lanes' ops are inherited up to a later `seq`, since they do not depend on what was left out."""
     settings: Settings
     say: Text | None = None
+    undone: bool | None = None
+    """True if the origin later undid an apply, so that the user's files no longer hold what it inherits."""
 
 
 class Steered(IncidentalOp):

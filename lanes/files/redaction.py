@@ -39,7 +39,7 @@ _PRIVATE_KEY = re.compile(
 _KEY_MATERIAL = re.compile(r"(?<!\\)[A-Za-z0-9+/]{24,}=*")
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
 SECRET_NAME = re.compile(
-    r"(KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|_PAT|_PWD?|SALT|DSN)(?![A-Z])",
+    r"(KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH(ORIZATION)?|_PAT|_PWD?|^PW|SALT|DSN)(?![A-Z])",
     re.IGNORECASE,
 )
 _ASSIGNMENT = re.compile(

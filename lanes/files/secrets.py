@@ -31,6 +31,8 @@ _SECRET_UNLESS_COMMITTED = _with_variants(
     rf"credentials(?:{_MARKS}\.json)?",
     rf"secrets{_MARKS}\.(?:json|toml|ya?ml)",
 )
+# A plain `.env` or `.envs` directory often holds virtual environments, so only the hidden files in `.envs` count.
+_IN_SECRET_DIRECTORY = re.compile(r"(?:^|/)(?:\.env\.d/|\.secrets/|\.envs/\.)")
 _TEMPLATES = re.compile(r"example|sample|template|[-._](?:dist|defaults)$", re.IGNORECASE)
 # Installed packages ship CA bundles and test keys, which are nobody's secret.
 _PACKAGE_DIRECTORIES = frozenset({"site-packages", "node_modules", "vendor"})
@@ -39,6 +41,7 @@ RULES = repr(
     [
         _ALWAYS_SECRET.pattern,
         _SECRET_UNLESS_COMMITTED.pattern,
+        _IN_SECRET_DIRECTORY.pattern,
         _TEMPLATES.pattern,
         sorted(_PACKAGE_DIRECTORIES),
     ]
@@ -52,9 +55,8 @@ class SecretFiles:
 
     def hides(self, path: str, *, committed: bool = False) -> bool:
         name = path.rpartition("/")[2]
-        if not (
-            _ALWAYS_SECRET.fullmatch(name) or (not committed and _SECRET_UNLESS_COMMITTED.fullmatch(name))
-        ):
+        unless_committed = _SECRET_UNLESS_COMMITTED.fullmatch(name) or _IN_SECRET_DIRECTORY.search(path)
+        if not (_ALWAYS_SECRET.fullmatch(name) or (unless_committed and not committed)):
             return False
         harmless = _TEMPLATES.search(name) or not _PACKAGE_DIRECTORIES.isdisjoint(path.split("/"))
         return not harmless and not self._exposed.matches(path)

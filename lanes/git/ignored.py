@@ -1,6 +1,8 @@
 """This module reads the user's files that are in no tree: files that git ignores, and files in submodules."""
 
 import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 from lanes.files import File, SecretFiles, parents, read_file
@@ -36,3 +38,18 @@ class IgnoredFiles:
                 self._repository.git("check-ignore", "-z", "--stdin", stdin=stdin, check=False)
             )
         return self._ignored[path]
+
+
+def ignored_changed_since(repository: Repository, since_s: float) -> bool:
+    """Tell whether an ignored file was written after `since_s`. Bytecode changes with every run, and is left out."""
+    pending = [repository.root / path for path in repository.ignored()]
+    while pending:
+        path = pending.pop()
+        with suppress(OSError):
+            if path.name == "__pycache__" or path == repository.sessions_dir:
+                continue
+            if stat.S_ISDIR((status := path.lstat()).st_mode):
+                pending += path.iterdir()
+            elif status.st_mtime > since_s:
+                return True
+    return False

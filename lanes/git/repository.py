@@ -16,6 +16,7 @@ PINS = "refs/pi"
 _STATE_FILES = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
+    "rebase-apply/applying": "am",
     "rebase-apply": "rebase",
     "sequencer": "cherry-pick or revert",
 }

@@ -36,7 +36,6 @@ class Scan:
     """These files were left out because they hold secrets."""
     unreadable: list[str]
     """These files were left out because they are too large or we lack permission to read them."""
-    has_drafts: bool
 
     def pin(self, repository: Repository, blobs: Blobs) -> Snapshot:
         """Store the scan: a ref protects the commit from `git gc`, and a blob lists the uncommitted changes."""
@@ -58,8 +57,9 @@ def scan(
     committed = list_commit(repository, head)
     files, unreadable, batch, batch_bytes = dict(committed), [], list[bytes](), 0
     candidates = _possibly_changed(repository, head, committed)
-    drafts = {path for path in candidates.difference(committed) if basename(path).startswith(DRAFT_PREFIX)}
-    candidates -= drafts
+    candidates = {
+        path for path in candidates if path in committed or not basename(path).startswith(DRAFT_PREFIX)
+    }
     hidden = {path for path in {*files, *candidates} if secrets.hides(path, committed=path in committed)}
     for path in hidden.union(without):
         files.pop(path, None)
@@ -85,9 +85,7 @@ def scan(
     paths = sorted({*candidates, *hidden, *without})
     versions = ((path, committed.get(path), files.get(path)) for path in paths)
     changes = [Change(path=path, before=old, after=new) for path, old, new in versions if old != new]
-    return Scan(
-        head, Base(lambda: files), changes, tuple(sorted(without)), sorted(hidden), unreadable, bool(drafts)
-    )
+    return Scan(head, Base(lambda: files), changes, tuple(sorted(without)), sorted(hidden), unreadable)
 
 
 def load_base(repository: Repository, blobs: Blobs, snapshot: Snapshot) -> Base:

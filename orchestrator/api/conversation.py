@@ -11,6 +11,7 @@ from oplog import Change, Op, UserError, listed, ops
 from orchestrator.config.settings import amend, continued, load_settings
 from orchestrator.delivery.working_tree import WorkingTree
 from orchestrator.engine import JobRequest, JobRunner, prompts, require_model
+from orchestrator.jobs.kinds import guards_of
 from orchestrator.jobs.resume import runner_for
 from orchestrator.jobs.start import start_job
 from orchestrator.session import Observer, Project, SessionRecord
@@ -29,7 +30,7 @@ class Conversation:
         self.settings = load_settings(self.project.repository.root, settings, observer.on_notice)
         if self.record:
             self.settings = continued(
-                self.settings, self.record.state.job.settings, settings, observer.on_notice
+                self.settings, guards_of(self.record.state.job), settings, observer.on_notice
             )
         self._observer = observer
         self._running: Session | None = None

@@ -12,7 +12,7 @@ from orchestrator.jobs import deliver
 from orchestrator.jobs.audit.options import AuditOptions
 from orchestrator.jobs.fanout import Sweep, WrittenPlan
 from orchestrator.jobs.fork import fork_session
-from orchestrator.jobs.kinds import kind_of
+from orchestrator.jobs.kinds import guards_of, kind_of
 from orchestrator.jobs.resume import resolve_conflict, resume
 from orchestrator.jobs.start import start_job
 from orchestrator.jobs.steer import steer
@@ -145,7 +145,7 @@ class Pi:
         record = project.read(session) if keep_history or session else None
         if record:
             settings = continued(
-                settings, record.state.job.settings, self._overrides, self._observer.on_notice
+                settings, guards_of(record.state.job), self._overrides, self._observer.on_notice
             )
         request = JobRequest(
             project=project,

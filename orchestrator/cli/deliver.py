@@ -22,12 +22,13 @@ def apply(
 ) -> None:
     pi = Pi(observer=LineProgress(yes=False))
     record = pi.project.read(session)
+    cut_off = record.state.applying
     try:
         made = interruptible(lambda: pi.branch(branch, record.state.id)) if branch is not None else None
         if made is None:
             interruptible(lambda: pi.apply(record.state.id, force=force))
     finally:
-        written = [op.writes for op in record.catch_up() if isinstance(op, ops.Applying)]
+        written = [op.writes for op in (cut_off, *record.catch_up()) if isinstance(op, ops.Applying)]
         result = Result.of(record)
         if json:
             terminal.show_json(result)

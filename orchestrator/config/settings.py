@@ -51,6 +51,16 @@ def load_settings(
     return amend(settings, overrides)
 
 
+def resumed(logged: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """Change a logged job's settings by the user's options. Those can protect more files, but never fewer."""
+    settings = amend(logged, overrides)
+    return settings.model_copy(update={"protect": _protected(logged, settings)})
+
+
+def _protected(earlier: Settings, later: Settings) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*earlier.protect, *later.protect)))
+
+
 def continued(
     settings: Settings, earlier: Settings, overrides: Mapping[str, Any], notify: Callable[[str], None]
 ) -> Settings:
@@ -60,10 +70,10 @@ def continued(
         kept |= {"budget_usd": earlier.budget_usd, "budget_tokens": earlier.budget_tokens}
     if earlier.dry_run:
         kept["dry_run"] = True
-    if earlier.mode == "read-only":
+    if earlier.mode in ("read-only", "confirm"):
         kept["mode"] = earlier.mode
     kept = {key: value for key, value in kept.items() if key not in overrides and value is not None}
-    kept["protect"] = tuple(dict.fromkeys((*earlier.protect, *settings.protect)))
+    kept["protect"] = _protected(earlier, settings)
     if news := [
         f"{key} = {json.dumps(value)}" for key, value in kept.items() if value != getattr(settings, key)
     ]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from posixpath import basename
 
-from lanes.files import Contents, Tree, parents
+from lanes.files import Contents, SecretFiles, Tree, parents
 from lanes.merge.renames import Renames
 from oplog import Change, content_id
 
@@ -14,7 +14,10 @@ _ORDINARY = (0o644, 0o664, 0o755, 0o775, 0o777)
 
 
 def modes_to_keep(root: Path, current: Tree, writes: Sequence[Change], contents: Contents) -> dict[str, int]:
-    """Return the unusual modes of what `writes` remove, and give those modes to what is made from it."""
+    """Return the unusual modes of what `writes` remove, and give those modes to what is made from it.
+
+    A new secret file is private too.
+    """
     removed = [each.path for each in writes if each.before and not (each.after and each.after.mode != "link")]
     paths = {each for path in removed for each in _with_directories(path)}
     modes = {path: mode for path in paths if (mode := _unusual_mode(root / path))}
@@ -24,7 +27,10 @@ def modes_to_keep(root: Path, current: Tree, writes: Sequence[Change], contents:
             if (new == target or not (root / new).is_dir()) and (mode := _unusual_mode(root / old)):
                 # Something made from several files is as private as the most private of them.
                 modes[new] = mode & modes.get(new, mode)
-    return modes
+    is_secret = SecretFiles().hides
+    return {
+        each.path: 0o600 for each in writes if not each.before and is_secret(each.path, committed=True)
+    } | modes
 
 
 def with_executable_bit(mode: int, *, executable: bool) -> int:
@@ -44,6 +50,11 @@ def _origins(
         {entry.oid: path for path, entry in current.listing().items() if entry.oid in wanted}
         if wanted
         else {}
+    )
+    # A file that is moved over another brings its privacy along.
+    moved = {each.before.oid: each.path for each in writes if each.before and not each.after}
+    yield from (
+        (moved[each.after.oid], each.path) for each in writes if each.after and each.after.oid in moved
     )
     yield from ((copied[oid], path) for path, oid in added.items() if oid in copied)
     renames, by_name = Renames(lambda: writes, contents), {basename(path): path for path in removed}

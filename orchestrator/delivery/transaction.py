@@ -1,7 +1,8 @@
 """Writing changes to the user's files: all of them or none, and never over a version that has not been stored.
 
-Each new version is first written as a *draft* beside its place. Draft and file then swap names, so the draft's
-name holds the file exactly as it was replaced. That is deleted only once it proves to be the expected version.
+Each new version is first written beside its place, and synced. It then takes the name of the *draft*, and swaps names with
+the file. So a draft is always whole: the new version, or the file exactly as it was replaced. That is deleted only once
+it proves to be the expected version.
 """
 
 import os
@@ -17,6 +18,8 @@ from lanes.git.snapshot import DRAFT_PREFIX
 from oplog import Change, Entry, content_id
 from orchestrator.delivery.atomic import SPARE_SUFFIX, exchange, rename_to_new
 from orchestrator.delivery.modes import with_executable_bit
+
+_UNFINISHED_SUFFIX = "-new"
 
 
 class ChangedMeanwhile(Exception):
@@ -37,7 +40,7 @@ class Transaction:
     rescued: list[str] = field(default_factory=list)
     """Saves by the user that could not be put back in their place are kept under these paths."""
     _drafts: dict[str, Path] = field(default_factory=dict)
-    _made: list[Path] = field(default_factory=list)
+    _made: set[Path] = field(default_factory=set)
 
     def run(self) -> None:
         """Raise `ChangedMeanwhile` or `OSError` after rolling back as much as can be without losing a save."""
@@ -46,7 +49,9 @@ class Transaction:
         try:
             for path, file in self.files.items():
                 self._write_draft(path, file)
-            self.sync_files([self._drafts[path] for path, file in self.files.items() if file.mode != "link"])
+            self.sync_files(
+                [self._unfinished(path) for path, file in self.files.items() if file.mode != "link"]
+            )
             for change in self._in_safe_order():
                 self._swap_in(change)
                 done.append(change)
@@ -77,13 +82,15 @@ class Transaction:
         for change in self.writes:
             # A draft goes in the deepest directory that existed, and more may have been made since.
             for directory in (*parents(change.path), ""):
-                for suffix in (SPARE_SUFFIX, ""):
+                for suffix in (_UNFINISHED_SUFFIX, SPARE_SUFFIX, ""):
                     draft = os.path.join(self.root, directory, _draft_name(change.path) + suffix)
                     if os.path.lexists(draft):
                         self._clear_draft(change, Path(draft))
 
     def _clear_draft(self, change: Change, draft: Path) -> None:
         place = self.root / change.path
+        if draft.name.endswith(_UNFINISHED_SUFFIX):
+            return draft.unlink()
         if draft.name.endswith(SPARE_SUFFIX) and not os.path.lexists(place):
             return rename_to_new(draft, place)
         if any(entry and self._holds(draft, entry) for entry in (change.before, change.after)):
@@ -93,12 +100,6 @@ class Transaction:
             with suppress(OSError):
                 self._put_back(change, draft)
                 return self._clear_draft(change, draft) if change.after else None
-        elif (
-            (new := self.files.get(change.path))
-            and draft.is_file()
-            and new.content.startswith(draft.read_bytes().rstrip(b"\0"))
-        ):
-            return draft.unlink()  # A crash cut off the writing of this draft.
         names = (f"{place.name[:200]}.pi-saved-{number}" for number in count(1))
         saved = draft.with_name(next(name for name in names if not os.path.lexists(draft.with_name(name))))
         rename_to_new(draft, saved)
@@ -128,12 +129,12 @@ class Transaction:
             if change.after is None:
                 rename_to_new(place, draft)
             elif change.before:
-                exchange(draft, place)
+                exchange(self._unfinished(change.path).rename(draft), place)
             else:
                 if place.is_dir() and not place.is_symlink():
                     _remove_empty([place, *place.rglob("*")])
                 self._make_directories(change.path)
-                rename_to_new(draft, place)
+                rename_to_new(self._unfinished(change.path), place)
         except (FileNotFoundError, FileExistsError, NotADirectoryError):
             raise ChangedMeanwhile(change.path) from None
 
@@ -141,8 +142,8 @@ class Transaction:
         """Take one change back, unless the user has already edited the new version."""
         place = self.root / change.path
         with suppress(OSError):
-            if change.after is None:
-                _remove_empty(each for each in self._made if each.is_relative_to(place))
+            if change.after is None and place in self._made:
+                _remove_empty([place, *place.rglob("*")])
             if self._holds(place, change.after):
                 self._put_back(change, self._drafts[change.path])
                 return True
@@ -168,8 +169,11 @@ class Transaction:
         )
         return self.root / next(usable, "") / _draft_name(path)
 
+    def _unfinished(self, path: str) -> Path:
+        return Path(f"{self._drafts[path]}{_UNFINISHED_SUFFIX}")
+
     def _write_draft(self, path: str, file: File) -> None:
-        draft, place, executable = self._drafts[path], self.root / path, file.mode == "exec"
+        draft, place, executable = self._unfinished(path), self.root / path, file.mode == "exec"
         if file.mode == "link":
             return draft.symlink_to(os.fsdecode(file.content))
         with open(
@@ -178,7 +182,7 @@ class Transaction:
             mode = self.modes.get(path)
             if place.is_file() and not place.is_symlink():
                 old = place.stat()
-                mode = stat.S_IMODE(old.st_mode)
+                mode = stat.S_IMODE(old.st_mode) & self.modes.get(path, 0o7777)
                 with suppress(PermissionError):
                     os.fchown(out.fileno(), old.st_uid, old.st_gid)
             if mode is not None:
@@ -191,7 +195,7 @@ class Transaction:
             if not (directory := self.root / name).is_dir():
                 # The owner must be able to fill the directory, whatever its mode was.
                 directory.mkdir(self.modes.get(f"{name}/", 0o777) | stat.S_IRWXU)
-                self._made.append(directory)
+                self._made.add(directory)
 
     def _holds(self, place: Path, entry: Entry | None) -> bool:
         if entry is None:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import trio
 
@@ -14,6 +15,7 @@ from lanes.merge.trees import MergedTree, Steps, merge_into, merge_steps
 from oplog import Change, Conflict, StorageError, Store, UserError, listed, ops, writing_to
 from orchestrator.delivery import unlisted
 from orchestrator.delivery.destination import ApplyRefused, Destination, FilesChanging, IsChecked
+from orchestrator.delivery.interrupted import MARKER, is_written, refuse_while_half_applied
 from orchestrator.delivery.modes import modes_to_keep
 from orchestrator.delivery.transaction import ChangedMeanwhile, Transaction
 from orchestrator.session import Job, Lane
@@ -83,7 +85,8 @@ class WorkingTree(Destination):
             return None
         async with self._turn(applying=not journal.undo):
             current = await self._after_crash(journal)
-            writes = await self._merge(current, [journal.writes])
+            left = [each for each in journal.writes if not is_written(each, current, self._contents)]
+            writes = await self._merge(current, [left])
             tree = None if journal.undo else self._as_job_tree(current.apply(writes))
             if tree and not is_checked(tree):
                 return tree
@@ -104,7 +107,12 @@ class WorkingTree(Destination):
                 self._session.observer.on_notice(
                     f"Left as they are, since you have edited them: {listed(left)}."
                 )
-            await self._write(merged.changes, journal.permissions or {}, self._applied(aborted=True))
+            # These writes are not logged, so a version that merging made can be read again only from a blob.
+            self._contents.learn(merged.changes)
+            made = {each.after.oid for each in merged.changes if each.after}
+            made -= {each.before.oid for each in journal.writes if each.before}
+            await self._contents.keep(*map(self._contents.read, made))
+            await self._write(merged.changes, journal.permissions or {}, self._applied(aborted="undone"))
         return merged.changes
 
     async def undo(self, job: Job, lane: Lane | None = None) -> tuple[Change, ...]:
@@ -162,6 +170,7 @@ class WorkingTree(Destination):
             changes=changes,
             writes=writes,
             drifted=tree is not parent.tree,
+            branch=self._repository.branch(),
             permissions=modes or None,
         )
         await self._write(writes, modes, self._applied(tree=tree.id), journal)
@@ -179,8 +188,9 @@ class WorkingTree(Destination):
         async with self._turn(applying=False):
             current = await self.snapshot([change for step in steps for change in step])
             writes = await self._merge(current, steps)
+            # The change may only be stashed, or on another branch, so the undo must not be used up.
             if not reverts and not writes and any(steps):
-                hint = "Switch to its branch, or name another session with --session."
+                hint = "Switch to its branch, restore it with `pi apply`, or name another session with --session."
                 raise UserError(
                     "Your files do not hold that change, so there is nothing to take back.", hint=hint
                 )
@@ -241,10 +251,13 @@ class WorkingTree(Destination):
         # An undo will need the replaced versions. Only the base is pinned, and git may drop any other commit.
         replaced = {each.before.oid for each in writes if each.before and each.before != base.get(each.path)}
         await self._contents.keep(*map(self._contents.read, replaced))
-        transaction = self._transaction(writes, modes)
+        transaction, marker = self._transaction(writes, modes), session.record.directory / MARKER
         # An interrupt waits for the writes to end, rather than leave some files old and some new.
         with trio.CancelScope(shield=True):
             if journal:
+                with writing_to(marker):
+                    marker.touch(0o600)
+                    session.world.sync_files([marker.parent])
                 session.append(journal)
             await session.sync()
             try:
@@ -252,17 +265,21 @@ class WorkingTree(Destination):
                 session.append(end)
             except (OSError, ChangedMeanwhile) as error:
                 if journal and transaction.rolled_back:
-                    session.append(self._applied(aborted=True))
+                    session.append(self._applied(aborted="failed"))
                 self._report_rescued(transaction)
                 raise self._failure(error) from None
             finally:
                 await session.sync()
+                if not self._state.applying:
+                    marker.unlink(missing_ok=True)
 
     def _transaction(self, writes: Sequence[Change], modes: Mapping[str, int]) -> Transaction:
         files = {each.path: self._contents.file(each.after) for each in writes if each.after}
         return Transaction(self._root, writes, files, modes, self._session.world.sync_files)
 
-    def _applied(self, *, tree: str | None = None, aborted: bool | None = None) -> ops.Applied:
+    def _applied(
+        self, *, tree: str | None = None, aborted: Literal["failed", "undone"] | None = None
+    ) -> ops.Applied:
         return ops.Applied(lane=self._state.parent.id, tree=tree, aborted=aborted)
 
     def _report_rescued(self, transaction: Transaction) -> None:
@@ -291,6 +308,7 @@ class WorkingTree(Destination):
     async def _turn(self, *, applying: bool) -> AsyncIterator[None]:
         """Every write to the user's files happens in here, so none can go around these rules."""
         async with repository_lock(self._session.project.store):
+            refuse_while_half_applied(self._session.project, but=self._state.id)
             if operation := self._repository.operation_in_progress():
                 raise ApplyRefused(
                     f"A git {operation} is in progress, so no file was changed.",

@@ -21,11 +21,11 @@ NOT_RUNNABLE = (126, 127)
 """Bash exits with these statuses when it cannot run a command, or cannot find it."""
 
 
-def files_of(lane: Lane) -> list[str]:
+def files_of(lane: Lane, merged: Tree) -> list[str]:
     """List what `{files}` stands for: the files that the lane locks or, without locks, that it changed."""
     claims, tree = lane.spec.files, lane.tree
     if not claims:
-        return [path for path in lane.work.paths() if tree.get(path)]
+        return _followed(lane.work.paths(), tree, merged)
     is_claimed: Callable[[str], bool]
     if all(map(tree.knows, claims)):
         paths, is_claimed = list(claims), set(claims).__contains__
@@ -37,12 +37,21 @@ def files_of(lane: Lane) -> list[str]:
     # If a locked file is gone, any file that the lane added may be that file under a new name.
     if any(each.after is None and is_claimed(each.path) for each in work):
         paths += [each.path for each in work if each.before is None and not is_claimed(each.path)]
-    return [path for path in paths if tree.get(path)]
+    return _followed(paths, tree, merged)
 
 
-def script_for(lane: Lane, template: str, *, at_least_once: bool = False) -> str:
+def _followed(paths: list[str], tree: Tree, merged: Tree) -> list[str]:
+    """Find the files of `tree` in `merged`. If one is gone there, any new file may be that file under a new name."""
+    present = [path for path in paths if tree.get(path)]
+    kept = [path for path in present if merged.get(path)]
+    if len(kept) == len(present):
+        return kept
+    return [*kept, *(change.path for change in merged.changes_since(tree) if change.before is None)]
+
+
+def script_for(lane: Lane, template: str, tree: Tree, *, at_least_once: bool = False) -> str:
     return (
-        expand_files(template, files_of(lane), at_least_once=at_least_once)
+        expand_files(template, files_of(lane, tree), at_least_once=at_least_once)
         if takes_files(template)
         else template
     )
@@ -85,7 +94,7 @@ class Checks:
             return None
         if check in self._baselines and parent.tree.id == job.started.base.id:
             await self._baselines[check].wait()
-        if known := parent.checks.results.get((check, parent.tree.id)):
+        if known := self._known(parent, (check, parent.tree.id)):
             return known
         checked = await self._result(parent, check, on_output=self._observer.on_check_output)
         # The baseline may hang, and the job may be the fix for that, so the wait for it is bounded.
@@ -101,7 +110,7 @@ class Checks:
     def of_result(self) -> ops.Checked | None:
         """Return the job's check on the parent's tree, if it has run."""
         parent, check = self._state.parent, self._state.job.check
-        return parent.checks.results.get((check, parent.tree.id)) if self.enabled and check else None
+        return self._known(parent, (check, parent.tree.id)) if self.enabled and check else None
 
     async def before_delivery(
         self, check: str, tree: Tree, destination: Literal["working tree", "branch"]
@@ -171,7 +180,7 @@ class Checks:
         runner = f"{lane.id}-base" if baseline else lane.id if is_own else f"{lane.id}-check"
         tree = tree or (Tree(lane.tree.base) if baseline else lane.tree)
         # A check that has no files must still run, or it would count as passed.
-        script = script_for(lane, check, at_least_once=True)
+        script = script_for(lane, check, tree, at_least_once=True)
         command = Command(script, self._settings.deadline_s, on_output, start=lane.start if is_own else None)
         done = await self._commands.check(runner, tree, command)
         if runner != lane.id:
@@ -187,6 +196,11 @@ class Checks:
             saved_output=done.saved_output,
             seconds=done.seconds,
         )
+
+    def _known(self, lane: Lane, key: tuple[str, str]) -> ops.Checked | None:
+        # An earlier job's result does not count, since ignored files and installed tools may have changed.
+        checked = lane.checks.results.get(key)
+        return checked if checked and checked.at >= self._state.job.started.at else None
 
     async def _of(self, lane: Lane) -> ops.Checked | None:
         if lane.parent is None:
@@ -211,7 +225,7 @@ class Checks:
         on_output: Callable[[bytes], None] | None = None,
     ) -> ops.Checked:
         key = check, lane.tree.base.id if baseline else lane.tree.id
-        if key not in lane.checks.results:
+        if not self._known(lane, key):
             await self._commands.permit(lane.id, check)
             self._commands.journal.append(
                 await self.execute(lane, check, baseline=baseline, on_output=on_output)

@@ -10,6 +10,10 @@ from orchestrator.engine.checks import output_tail
 from orchestrator.engine.context import JobContext
 
 ATTEMPTS_MAX = 4
+_WHY_AGAIN = {
+    "working tree": "Your files have changed, so the result is checked again as merged with them.",
+    "branch": "The branch differs from what was checked, so it is checked too.",
+}
 
 
 async def deliver_checked(
@@ -18,17 +22,20 @@ async def deliver_checked(
     destination: Literal["working tree", "branch"] = "working tree",
     *,
     force: bool = False,
+    stale: bool = False,
 ) -> ops.Checked | None:
     """Call a destination's `deliver` until it has delivered, and return the check on what it delivered.
 
     If the job's result passes but the merged tree does not, nothing is delivered, unless `force` is set.
+    `stale` says that no earlier pass counts, even on the same tree.
     """
     session, own = context.session, context.checks.of_result()
     # A result that has no check, or already fails it, is not checked again.
     check = own.command if own and own.status == 0 else None
     # A failure is remembered only during this call, since its cause may be fixed before the next.
-    results = session.state.parent.checks.results.values()
-    known = {each.tree: each for each in results if each.command == check and each.status == 0}
+    began = session.state.job.started.at
+    results = (each for each in session.state.parent.checks.results.values() if each.at >= began)
+    known = {each.tree: each for each in results if each.command == check and each.status == 0 and not stale}
     if (final := session.record.final_check()) and final.status != 0 and not session.state.job.undelivered():
         known.clear()  # Nothing will be written, so only a new run can replace the logged failure.
     latest = own
@@ -49,9 +56,7 @@ async def deliver_checked(
             continue
         if not announced:
             # The notice may itself change a file, as under `| tee run.log`. So look again before checking.
-            session.observer.on_notice(
-                "Your files have changed, so the result is checked again as merged with them."
-            )
+            session.observer.on_notice(_WHY_AGAIN[destination])
             announced = True
         elif check and attempt <= ATTEMPTS_MAX:
             checked = known[tree.id] = await context.checks.before_delivery(check, tree, destination)

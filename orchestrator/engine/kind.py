@@ -123,10 +123,11 @@ class JobKind(Generic[Options]):
     async def finish(self, context: JobContext) -> ops.Finished:
         """Deliver the result, once the parent has ended. `session.record.succeeded()` says how it went."""
         session, job, problem = context.session, context.session.state.job, None
-        # Work that the user has undone is applied again only by `pi apply`.
         is_wanted = job.applies_itself or (job.applies and not job.undelivered())
         if session.record.succeeded() and is_wanted and not job.undone:
             problem = await self._apply(context)
+        elif session.record.succeeded() and is_wanted and job.undelivered():
+            problem = "You undid this job's work, so only `pi apply` applies it again."
         return ops.Finished(lane=session.state.parent.id, problem=problem)
 
     def after_run(self, record: SessionRecord) -> None:

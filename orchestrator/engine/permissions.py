@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from posixpath import basename
 
 from lanes.files import Globs
 from oplog import UserError
@@ -31,6 +32,7 @@ class Permissions:
         job = session.state.job
         self._settings = job.settings
         self._protected = Globs(job.settings.protect)
+        self._swept: dict[int, set[str]] = {}
         self._users_commands = {job.settings.check}
         if plan := job.started.plan:
             self._users_commands |= {
@@ -59,21 +61,26 @@ class Permissions:
     def _sweep_objection(self, lane: Lane, path: str) -> str | None:
         """A sweep's lanes may not change how they are judged, or go beyond a sample. `--each` alone lifts that."""
         job = self._session.state.job
-        plan = job.started.plan
-        if plan is None or plan.sweep is None or path in self._swept:
+        plan = lane.briefing.sweep
+        if plan is None or plan.sweep is None:
             return None
-        if self._defines_check(path):
-            return f"{path} defines the check, so a sweep changes it only if --each matches it. Fix the code instead."
+        if id(plan) not in self._swept:
+            self._swept[id(plan)] = {path for spec in plan.lanes for path in spec.files}
+        if path in self._swept[id(plan)]:
+            return None
+        if self._defines_check(path) and not self._may_be_moved(path, self._swept[id(plan)]):
+            return (
+                f"{path} defines the check, so a sweep may not change it. Leave it, or match it with --each."
+            )
         # The sweep's own lanes may also change files that they share. A repair has only the sample.
         in_bounds = lane.spec.files and not Globs(plan.sweep.globs).matches(path)
         if plan.sweep.sampled and path in job.base.files and not in_bounds and path not in job.work.paths():
             return f"{path} is not in the sample, so it cannot be changed. Leave it, even if the check fails."
         return None
 
-    @cached_property
-    def _swept(self) -> set[str]:
-        plan = self._session.state.job.started.plan
-        return {path for spec in plan.lanes for path in spec.files} if plan else set()
+    def _may_be_moved(self, path: str, swept: set[str]) -> bool:
+        """A file that `--each` gave to the sweep keeps its name when its directory is renamed."""
+        return path not in self._session.state.job.base.files and basename(path) in map(basename, swept)
 
     @cached_property
     def _defines_check(self) -> Callable[[str], bool]:

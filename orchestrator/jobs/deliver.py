@@ -1,8 +1,10 @@
 """Taking a logged job's result at the user's word, or taking it back."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
-from oplog import Change, UserError
+from lanes.git.ignored import ignored_changed_since
+from oplog import Change, UserError, ops
 from orchestrator.delivery.branch import Branch
 from orchestrator.delivery.working_tree import WorkingTree
 from orchestrator.engine import JobRunner, deliver_checked
@@ -24,10 +26,17 @@ class BranchResult:
 
 async def apply(session: Session, *, force: bool) -> None:
     job, files = session.state.job, WorkingTree(session, asked=True)
+    stale = _check_is_stale(session)
     async with JobRunner.for_delivery(session, kind_of(job), job).open_context() as context:
         if session.state.applying:
             await deliver_checked(context, files.finish_interrupted, force=force)
-        await deliver_checked(context, files.deliver if job.undelivered() else files.restore, force=force)
+        await deliver_checked(
+            context, files.deliver if job.undelivered() else files.restore, force=force, stale=stale
+        )
+    # A crash in the job's own apply kept it from logging its end.
+    if job.finished is None and job.applies and session.state.parent.ending:
+        session.append(ops.Finished(lane=session.state.parent.id))
+        await session.sync()
 
 
 async def make_branch(session: Session, name: str) -> BranchResult:
@@ -35,11 +44,22 @@ async def make_branch(session: Session, name: str) -> BranchResult:
     async with JobRunner.for_delivery(session, kind_of(job), job).open_context() as context:
         # A failing branch harms nothing, and the user needs it in order to fix it.
         checked = await deliver_checked(
-            context, (branch := Branch(session, name)).deliver, "branch", force=True
+            context,
+            (branch := Branch(session, name)).deliver,
+            "branch",
+            force=True,
+            stale=_check_is_stale(session),
         )
     passed = None if checked is None else checked.status == 0
     complete = session.record.succeeded() and passed is not False and not branch.left_out
     return BranchResult(branch.commits, passed, list(branch.left_out), complete)
+
+
+def _check_is_stale(session: Session) -> bool:
+    """A check also reads ignored files, such as local settings, which no tree records."""
+    job, project = session.state.job, session.project
+    began = datetime.fromisoformat(job.started.at).timestamp()
+    return bool(job.check) and ignored_changed_since(project.repository, began)
 
 
 async def undo(session: Session, lane: str | None) -> tuple[Change, ...]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from oplog import CorruptLog, Op, UserError, ops
-from orchestrator.config.settings import amend
+from orchestrator.config.settings import resumed
 from orchestrator.engine import JobRunner, require_model
 from orchestrator.jobs.kinds import kind_of
 from orchestrator.session import Lane, Observer, Project, SessionRecord
@@ -50,7 +50,7 @@ def fork_session(
         raise UserError(
             f"Lane {lane.name} had ended before this session began, so it would not hear that.", hint=hint
         )
-    settings = amend(job.settings, overrides)
+    settings = resumed(job.settings, overrides)
     if kind.needs_model(job) and settings.model:
         require_model(settings)
     applies = [op for op in logged[through:] if isinstance(op, ops.Applying)]
@@ -64,7 +64,13 @@ def fork_session(
         runner = JobRunner.for_logged(session, kind, job)
         session.append(
             ops.Branched(
-                lane=lane.id, origin=origin, through=through, further=further, settings=settings, say=say
+                lane=lane.id,
+                origin=origin,
+                through=through,
+                further=further,
+                settings=settings,
+                say=say,
+                undone=any(op.undo for op in applies) or None,
             )
         )
         yield runner

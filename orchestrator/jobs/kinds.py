@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 from typing import Any
 
-from oplog import UserError
+from oplog import Settings, UserError
 from orchestrator.engine import JobKind
 from orchestrator.session import Job
 
@@ -26,6 +26,12 @@ def kind_named(name: str) -> JobKind[Any]:
         raise UserError(f"There is no kind of job {name!r}.", hint=hint)
     kind: JobKind[Any] = resolve_name(JOB_KINDS[name])()
     return kind
+
+
+def guards_of(job: Job) -> Settings:
+    """Return a job's settings, for a later job to inherit. An interactive job confirms by default, not by choice."""
+    by_default = kind_of(job).policy.interactive and job.settings.mode == "confirm"
+    return job.settings.model_copy(update={"mode": None}) if by_default else job.settings
 
 
 def kind_of(job: Job) -> JobKind[Any]:

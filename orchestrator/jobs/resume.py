@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from oplog import Plan, Settings, UserError, ops
-from orchestrator.config.settings import amend
+from orchestrator.config.settings import resumed
 from orchestrator.engine import JobRunner, require_model
 from orchestrator.jobs.kinds import kind_of
 from orchestrator.merging import resolve
@@ -21,9 +21,10 @@ async def resume(session: Session, overrides: Mapping[str, Any]) -> None:
     state = session.state
     retry = _retry_round(session, lambda lane: not lane.succeeded) if state.job.finished else None
     # The job keeps its logged settings, whatever the config files say now.
-    settings = amend(state.job.settings, overrides)
+    settings = resumed(state.job.settings, overrides)
     checked = session.record.final_check() if state.job.finished and not state.applying else None
-    recheck = checked is not None and checked.status != 0
+    is_new_check = state.job.finished is not None and settings.check != state.job.settings.check
+    recheck = is_new_check or (checked is not None and checked.status != 0)
     if state.job.finished and not (
         recheck or state.applying or state.parent.cut_short or retry or state.needs_recheck(settings)
     ):
@@ -53,7 +54,7 @@ async def resolve_conflict(
     runner = runner_for(session)
     async with runner.open_context() as context:
         await resolve.by_user(context.merger, lane, choice, context.checks.before_merge)
-    _log_resumption(session, amend(state.job.settings, overrides))
+    _log_resumption(session, resumed(state.job.settings, overrides))
     if retry := _retry_round(session, lambda lane: lane.status == "skipped"):
         session.append(retry)
     await runner.run()
@@ -81,7 +82,7 @@ def _retry_round(session: Session, wanted: Callable[[Lane], bool]) -> ops.Planne
             for name in lane.spec.after
         )
 
-    while blocked := [lane for lane in lanes.values() if held_up(lane)]:
+    while blocked := {lane for lane in lanes.values() if held_up(lane)}:
         lanes = {name: lane for name, lane in lanes.items() if lane not in blocked}
     plan = Plan(lanes=tuple(lane.spec for lane in lanes.values()))
     return ops.Planned(lane=parent.id, plan=plan, cause="retry") if lanes else None

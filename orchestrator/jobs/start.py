@@ -14,14 +14,14 @@ from lanes.tools.skills import skills
 from lanes.workspace import describe
 from oplog import Preamble, Sandbox, UserError, listed, ops
 from orchestrator.config.providers import redactor_for
+from orchestrator.delivery.interrupted import refuse_if_cut_off, refuse_while_half_applied
 from orchestrator.delivery.working_tree import repository_lock
 from orchestrator.engine import DRIVERS, JobRunner, Toolset, require_model
 from orchestrator.engine.kind import JobKind, JobRequest, JobSetup, StartFields
 from orchestrator.extensions.loading import LoadedExtensions, load_extensions
 from orchestrator.jobs.delegation import validate_plan
 from orchestrator.jobs.kinds import kind_named, kind_of
-from orchestrator.session import Observer, SessionRecord, SessionState
-from orchestrator.session.skim import SkimmedRecord
+from orchestrator.session import Observer, SessionRecord
 from orchestrator.session.world import REAL_WORLD, World
 from orchestrator.session.writer import open_session
 
@@ -77,14 +77,13 @@ async def _scan(kind: JobKind[Any], request: JobRequest[Any], observer: Observer
     project, secrets = request.project, SecretFiles(request.settings.sandbox.expose)
     # The lock keeps the scan from seeing half of another job's apply.
     async with repository_lock(project.store) if project.store.directory.exists() else nullcontext():
+        refuse_while_half_applied(project)
         found = await trio.to_thread.run_sync(
             partial(
                 scan, project.repository, secrets, without=kind.left_out(request), into=project.store.blobs
             ),
             abandon_on_cancel=True,
         )
-    for record in project.read_all(SkimmedRecord) if found.has_drafts else ():
-        _refuse_if_cut_off(record.state)
     if found.unreadable:
         observer.on_notice(
             f"Left out, as unreadable or over {FILE_BYTES_MAX >> 20} MB: {listed(found.unreadable)}."
@@ -92,14 +91,6 @@ async def _scan(kind: JobKind[Any], request: JobRequest[Any], observer: Observer
     if operation := project.repository.operation_in_progress():
         observer.on_notice(f"A git {operation} is in progress. Nothing will be applied until it has ended.")
     return found
-
-
-def _refuse_if_cut_off(state: SessionState) -> None:
-    if state.applying:
-        hint = f"Finish it with `pi replay {state.last_op}`, or take it back with `pi undo --session {state.id}`."
-        raise UserError(
-            f"Session {state.id} was cut off while applying, so your files are half changed.", hint=hint
-        )
 
 
 def _prepare(
@@ -130,7 +121,7 @@ def _prepare(
 async def _handover(runner: JobRunner, request: JobRequest[Any], base: Base) -> dict[str, Any]:
     """Return the fields of `ops.Started` that say what the new job takes over from the previous one."""
     session, state = runner.session, runner.session.state
-    _refuse_if_cut_off(state)
+    refuse_if_cut_off(state)
     if kind_of(state.job).policy.read_only or not state.job.is_outstanding:
         return {}
     changes = await runner.kind.carry_over(session, base) if request.carry_over else ()

@@ -1,16 +1,17 @@
 """Which files define a check: the scripts that its command runs, and well-known build, lint and test configuration."""
 
+import fnmatch
 import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from fnmatch import translate
 from functools import cache
 
 import orjson
 
 from lanes.files import Contents, Tree
+from oplog import Mode
 
 SCRIPT_BYTES_MAX = 200_000
 
@@ -26,9 +27,9 @@ _CONFIGURATION = """
     pom.xml build.gradle* settings.gradle* gradle.properties gradlew mvnw checkstyle.xml
     .rubocop*.yml .rspec phpunit.xml* phpstan.neon* directory.build.props
 """
-_INTERPRETER = re.compile(
-    r"(ba|z|da|k)?sh|python[\d.]*|node|bun|deno|tsx|ts-node|ruby|perl|php|source|\.|run"
-)
+_INTERPRETER = re.compile(r"(ba|z|da|k)?sh|python[\d.]*|node|bun|deno|tsx|ts-node|ruby|perl|php|source|\.")
+_READ_BY = {"make": ["Makefile"], **{name: ["package.json"] for name in ("npm", "yarn", "pnpm")}}
+_DIRECTORY_OPTIONS = {"-C", "--directory", "--prefix", "--cwd", "--dir"}
 _CONFIG_OPTIONS = {"-f", "-c", "-p", "--file", "--config", "--config-file", "--rcfile", "--project", "--ini"}
 
 
@@ -38,55 +39,72 @@ def is_configuration(path: str) -> bool:
 
 def scripts_of(commands: Iterable[str], tree: Tree, contents: Contents) -> set[str]:
     """Find the files that the commands run or read options from, and those that their shell scripts do in turn."""
-    found, waiting = set[str](), list(commands)
+    found, waiting = set[str](), [(command, "") for command in commands]
     while waiting:
-        for path in _named_in(waiting.pop(), tree):
+        for path in _named_in(*waiting.pop(), tree):
             if path not in found and (entry := tree.get(path)):
                 found.add(path)
                 text = contents.read(entry.oid)[:SCRIPT_BYTES_MAX].decode(errors="replace")
-                if entry.mode == "link":
-                    waiting.append(shlex.quote(posixpath.join(".", posixpath.dirname(path), text)))
-                elif path.endswith("package.json"):
-                    with suppress(ValueError, LookupError, TypeError, AttributeError):
-                        waiting += map(str, orjson.loads(text.removeprefix("\ufeff"))["scripts"].values())
-                elif path.endswith((".sh", ".bash", "akefile")) or re.match(r"#!.*sh\b", text):
-                    waiting += text.splitlines()
+                waiting += ((line, posixpath.dirname(path)) for line in _commands_in(path, entry.mode, text))
     return found
 
 
-def _named_in(command: str, tree: Tree) -> Iterator[str]:
+def _commands_in(path: str, mode: Mode, text: str) -> Iterable[str]:
+    if mode == "link":
+        return [shlex.quote(text)]
+    if path.endswith("package.json"):
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            return map(str, orjson.loads(text.removeprefix("\ufeff"))["scripts"].values())
+    return (
+        text.splitlines() if path.endswith((".sh", ".bash", "akefile")) or re.match(r"#!.*sh\b", text) else []
+    )
+
+
+def _named_in(command: str, directory: str, tree: Tree) -> Iterator[str]:
     """Yield the paths that a command may run. Files that it only examines, as in `mypy a.py`, are left out."""
-    directory, expects_script, previous = "", True, ""
+    starts_command, interpreting, previous = True, False, ""
+    read_by_tools = list[str]()
     for word in _words(command):
         option, _, value = word.partition("=")
-        if " " in word and not tree.get(posixpath.normpath(word)):
+        paths = _files_named(value or word, directory, tree)
+        is_config = not _CONFIG_OPTIONS.isdisjoint((previous, option))
+        if " " in word and not paths:
             # This may be a command within a command, as after `sh -c`.
-            yield from _named_in(word, tree)
-        elif previous == "cd":
-            directory = posixpath.join(directory, word)
-        elif previous == "-m" and expects_script:
+            yield from _named_in(word, directory, tree)
+        elif previous in ("cd", *_DIRECTORY_OPTIONS) or (value and option in _DIRECTORY_OPTIONS):
+            directory = posixpath.join(directory, value or word)
+        elif previous == "-m" and interpreting:
             yield from (word.replace(".", "/") + ending for ending in (".py", "/__main__.py"))
-        elif (
-            expects_script
-            or previous in _CONFIG_OPTIONS
-            or option in _CONFIG_OPTIONS
+            interpreting = False
+        elif paths and (
+            starts_command
+            or interpreting
+            or is_config
+            or word.startswith(("./", "$"))
             or word.endswith((".sh", ".bash"))
         ):
-            name = (value or word).lstrip("@")
-            yield from (posixpath.normpath(posixpath.join(each, name)) for each in ("", directory))
-        yield from {
-            "make": ["Makefile"],
-            "npm": ["package.json"],
-            "yarn": ["package.json"],
-            "pnpm": ["package.json"],
-        }.get(word, [])
-        is_prefix = (
-            word.startswith("-") or bool(value) or word in ("!", "env", "exec", "time", "if", "then", "do")
+            yield from paths
+            interpreting = False
+        else:
+            yield from (path for path in paths if (entry := tree.get(path)) and entry.mode == "exec")
+        read_by_tools += _READ_BY.get(word.lstrip("@"), ())
+        yield from (path for name in read_by_tools for path in _files_named(name, directory, tree))
+        is_separator = not word.strip("();|&")
+        # An interpreter's script is the first file that is named after it, whatever options come between.
+        interpreting = not is_separator and (
+            interpreting or _INTERPRETER.fullmatch(posixpath.basename(word)) is not None
         )
-        starts_command = (
-            not word.strip("();|&") or _INTERPRETER.fullmatch(posixpath.basename(word)) is not None
-        )
-        expects_script, previous = starts_command or (expects_script and is_prefix), word
+        starts_command, previous = is_separator or (starts_command and (bool(value) or word == "!")), word
+
+
+def _files_named(word: str, directory: str, tree: Tree) -> list[str]:
+    """Find the files that a word may mean. In `$ROOT/a/b` or `/repo/a/b`, any trailing part may be the path."""
+    parts = word.lstrip("@").split("/")
+    names = ("/".join(parts[start:]) for start in range(len(parts) if word.startswith(("$", "/")) else 1))
+    paths = (posixpath.normpath(posixpath.join(each, name)) for name in names for each in ("", directory))
+    if "*" in word and word.endswith((".sh", ".bash")):
+        return [match for path in set(paths) for match in fnmatch.filter(tree.listing(), path)]
+    return [path for path in paths if tree.get(path)]
 
 
 def _words(command: str) -> Iterator[str]:
@@ -99,4 +117,4 @@ def _words(command: str) -> Iterator[str]:
 
 @cache
 def _configuration() -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, _CONFIGURATION.split())), re.IGNORECASE)
+    return re.compile("|".join(map(fnmatch.translate, _CONFIGURATION.split())), re.IGNORECASE)

@@ -29,8 +29,8 @@ class Job:
     undone: bool = False
     final_tree: str | None = None
     """This is the ID of the result as merged with the user's files, once that has been checked or applied."""
-    dropped: dict[str, tuple[Lane, str]] = field(default_factory=dict)
-    """Commands changed these paths in ways that cannot be delivered. Each has its lane and the reason."""
+    dropped: dict[tuple[str, str], str] = field(default_factory=dict)
+    """Commands changed these paths in ways that cannot be delivered. This maps each path and lane to the reason."""
     problem: str | None = None
     """If the result could not be delivered, this says why."""
     paused: ops.Paused | None = None
@@ -54,7 +54,7 @@ class Job:
     def is_outstanding(self) -> bool:
         """True if the job has work that the user has neither applied nor undone."""
         open_lanes = not self.applies and not all(lane.succeeded for lane in self.lanes.values())
-        return not self.undone and (open_lanes or bool(self.undelivered()))
+        return not (self.undone and not self.problem) and (open_lanes or bool(self.undelivered()))
 
     def check_files(self, contents: Contents) -> Callable[[str], bool]:
         """Return a test for the files that define the job's checks. If it has no check, there are none."""
@@ -75,9 +75,8 @@ class Job:
     def note_changes(self, lane: Lane, op: ops.Performed | ops.Ran) -> None:
         # A lane that changes such a path again, say with `write`, has made up for the dropped change.
         for change in op.changes if self.dropped else ():
-            if self.dropped.get(change.path, (None,))[0] is lane:
-                del self.dropped[change.path]
-        self.dropped.update((path, (lane, reason)) for path, reason in (op.dropped or {}).items())
+            self.dropped.pop((change.path, lane.id), None)
+        self.dropped.update(((path, lane.id), reason) for path, reason in (op.dropped or {}).items())
 
     def note_applied(self, applied: ops.Applying) -> None:
         if applied.reverts:

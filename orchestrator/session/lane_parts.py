@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from lanes.files import Tree
-from oplog import Change, Conflict, History, ops
+from oplog import Change, Conflict, History, Plan, ops
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Briefing:
     brief: str = ""
     delivered: bool = False
     """True once the lane has been told its current task."""
+    sweep: Plan | None = None
+    """The job that set the task began with this plan. If it is a sweep, its limits bind the lane in any later job too."""
 
 
 @dataclass(eq=False)

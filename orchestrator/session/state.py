@@ -3,7 +3,20 @@
 from collections.abc import Callable
 
 from lanes.files import Base, Tree
-from oplog import History, LaneSpec, Op, Plan, Preamble, Settings, Snapshot, ToolCall, lane_id, op_id, ops
+from oplog import (
+    History,
+    LaneSpec,
+    NetChanges,
+    Op,
+    Plan,
+    Preamble,
+    Settings,
+    Snapshot,
+    ToolCall,
+    lane_id,
+    op_id,
+    ops,
+)
 from orchestrator.session.job import Job
 from orchestrator.session.lane import Lane, Round
 from orchestrator.session.lane_parts import Briefing, ForkPoint, MergeState
@@ -73,7 +86,8 @@ class SessionState:
                 job.failed_checks = 0 if op.status == 0 else job.failed_checks + 1
             case ops.Applying():
                 self.applying = op
-            case ops.Applied(aborted=True):
+            case ops.Applied() if op.aborted and self.applying:
+                self.jobs[self.applying.job].undone |= op.aborted == "undone"
                 self.applying = None
             case ops.Applied() if self.applying:
                 self.jobs[self.applying.job].final_tree = op.tree
@@ -155,7 +169,7 @@ class SessionState:
             lane = parent.children[spec.name]
             self.job.lanes[lane.id] = lane
             if cause != "retry":
-                lane.spec, lane.briefing = spec, Briefing(plan.brief)
+                lane.spec, lane.briefing = spec, Briefing(plan.brief, sweep=self.job.started.plan)
             lane.join_round()
         lanes = {spec.name: parent.children[spec.name] for spec in plan.lanes}
         is_top = parent is self.parent
@@ -211,7 +225,9 @@ class SessionState:
         self._resume(op.settings)
         # Inherited applies can be undone only from the session that made them.
         for job in self.jobs:
-            job.applies = []
+            job.applies, job.final_tree = [], None
+        if op.undone:
+            self.job.delivered = NetChanges()
 
     def _resume(self, settings: Settings, *, recheck: bool = False) -> None:
         if recheck or self.needs_recheck(settings):

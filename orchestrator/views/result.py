@@ -93,9 +93,7 @@ class Result:
             files=state.parent.work.paths(),
             check={"command": checked.command, "passed": checked.status == 0} if checked else None,
             audit=AuditResult.of(job) if job.started.audit else None,
-            dropped={
-                path: reason for path, (_, reason) in sorted(job.dropped.items(), key=lambda item: item[0])
-            },
+            dropped={path: reason for (path, _), reason in sorted(job.dropped.items())},
             drifted=applied and job.applies[-1].drifted,
         )
 

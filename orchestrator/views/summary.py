@@ -135,7 +135,7 @@ def _to_review(record: SessionRecord) -> Iterator[str]:
 
 def _check_and_delivery(record: SessionRecord, result: Result) -> Iterator[str]:
     job = record.state.job
-    if result.check and result.check["passed"]:
+    if result.check and result.check["passed"] and (result.files or result.status == "done"):
         yield f"The check passed: {result.check['command']}"
     elif result.files and not result.check:
         reason = "the check has not run on this tree" if job.check else "no --check was given"

@@ -111,7 +111,7 @@ def describe_op(op: Op) -> OpText:
             return OpText(op.blocked or ("rewritten" if op.arguments else "allowed"), op.arguments or "")
         case ops.Rewound():
             return OpText(f"to op {op.to}")
-        case ops.Applied(aborted=True):
+        case ops.Applied() if op.aborted:
             return OpText("rolled back")
         case ops.Reserved():
             return OpText(f"{op.usage.input:,} tokens in, at most {op.usage.output:,} out")

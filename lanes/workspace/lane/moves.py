@@ -10,7 +10,7 @@ from functools import cached_property
 from posixpath import basename
 from typing import NamedTuple
 
-from lanes.files import parents
+from lanes.files import SecretFiles, parents
 from lanes.workspace.base.scratch_filter import is_compiled
 from lanes.workspace.disk.files import FileStamp
 
@@ -111,7 +111,13 @@ class MoveFinder:
             ),
         ]
         converted = self._recent_by_stem.get(old.removesuffix(name) + _stem(old), [])
-        return [*same, *extended, *unpacked, *packed] or converted
+        return [*same, *extended, *unpacked, *packed] or converted or self._recent_secrets
+
+    @cached_property
+    def _recent_secrets(self) -> list[str]:
+        """No build makes a secret file, so a new one may hold what the same command deleted, under any name."""
+        hides = SecretFiles().hides
+        return [path for path in self._ordinary if self._is_recent(path) and hides(path, committed=True)]
 
     def _is_recent(self, path: str) -> bool:
         return self.scratch[path].stamp.changed_ns >= self.command_start_ns

@@ -9,9 +9,10 @@ from orchestrator.session.writer import Session
 
 SUBJECT_CHARACTERS_MAX = 72
 
-_NAME = re.compile(r"(?<![\w-])([\w-]+)=(?!=)")
+_NAME = re.compile(r"(?<![\w-])(?:[\w-]+=(?!=)|--?\w[\w-]*[ \t]+(?!-))")
 _VALUE = re.compile(rf"""(?:{re.escape(PLACEHOLDER)}|"(?:\\.|[^"\\])*"|'[^']*'|\\.|\S)+""", re.DOTALL)
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/@]+(?=@)")
+_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/@]+(?=@)|(\s(?:-u ?|--(?:proxy-)?user[ =])[^\s:]+:)\S+")
+_HEADER = re.compile(r"""(["']([\w-]+):[ \t]*)[^"'\n]+""")
 
 
 def commit_message(session: Session, lane: Lane) -> str:
@@ -28,14 +29,17 @@ def commit_message(session: Session, lane: Lane) -> str:
 
 
 def _without_credentials(text: str) -> str:
-    """Withhold what is a secret by its place: a password in a URL, and the value of a secret-like name."""
+    """Withhold what is a secret by its place: a login's password, and the value of a secret-like name."""
+    text = _HEADER.sub(
+        lambda header: header[1] + PLACEHOLDER if SECRET_NAME.search(header[2]) else header[0], text
+    )
     pieces, position = list[str](), 0
     for name in _NAME.finditer(text):
         if (
             name.start() >= position
-            and SECRET_NAME.search(name[1])
+            and SECRET_NAME.search(name[0])
             and (value := _VALUE.match(text, name.end()))
         ):
             pieces += text[position : name.end()], PLACEHOLDER
             position = value.end()
-    return _URL_PASSWORD.sub(rf"\1{PLACEHOLDER}", "".join([*pieces, text[position:]]))
+    return _PASSWORD.sub(rf"\1\2{PLACEHOLDER}", "".join([*pieces, text[position:]]))

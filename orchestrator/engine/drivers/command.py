@@ -29,7 +29,9 @@ class CommandDriver(LaneDriver):
 
 async def run_lane_command(context: JobContext, lane: Lane) -> ops.Ran:
     assert lane.spec.run
-    command = Command(script_for(lane, lane.spec.run), context.agent.settings.deadline_s, start=lane.start)
+    command = Command(
+        script_for(lane, lane.spec.run, lane.tree), context.agent.settings.deadline_s, start=lane.start
+    )
     done = await context.commands.run(lane.id, lane.tree, command, scratch_lost=lane.scratch == "lost")
     return ops.Ran(
         lane=lane.id,

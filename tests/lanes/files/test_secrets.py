@@ -7,7 +7,17 @@ def test_copies_and_variants_of_secret_files_are_hidden_and_lookalikes_are_not()
     forms = ["{}", "{}~", "#{}#", ".#{}", ".{}.swp", "{}.bak", "{}.old.2", "{}.~1~", "{} copy", "{}_BASE_71"]
     hidden = [form.format(name) for name in names for form in forms]
     hidden += [".env-production", ".env_local", ".env2", "id_ed25519_work", "credentials (1).json"]
-    shown = [".environment.py", ".envoy.yaml", ".env-example", ".env.dist", "id_rsa.pub", "id_rsa_test.go"]
+    hidden += [".envs/.production/.django", ".env.d/x", ".secrets/db"]
+    shown = [
+        ".envs/py/bin/python",
+        ".env/bin/python",
+        ".environment.py",
+        ".envoy.yaml",
+        ".env-example",
+        ".env.dist",
+        "id_rsa.pub",
+        "id_rsa_test.go",
+    ]
     shown += ["credentials.py", "credentials.test.js", "secrets.py", "env.py", "a.keymap", "vite.env.d.ts"]
     assert [name for name in hidden + shown if SecretFiles().hides(f"a/{name}")] == hidden
 

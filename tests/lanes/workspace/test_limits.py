@@ -38,7 +38,7 @@ async def test_a_command_that_passes_a_limit_is_ended_and_the_lane_goes_on(opene
 async def test_reserved_memory_does_not_count_and_shared_memory_counts_once(opened):
     program = """reserved = mmap.mmap(-1, 1 << 40, mmap.MAP_PRIVATE, 0); x = b"x" * (40 << 20)
 os.fork(); os.fork(); time.sleep(0.2)"""
-    async with opened(processes_max=5, memory_mb=100) as lanes:
+    async with opened(memory_mb=100) as lanes:
         await lanes.output_of(python(program))
 
 

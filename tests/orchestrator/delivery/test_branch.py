@@ -145,7 +145,10 @@ async def test_tracked_files_stay_tracked_and_private_ones_stay_out_when_they_mo
         await branch.deliver()
     files = repo.git("ls-tree", "-r", "--name-only", "review").split()
     assert files == [".gitignore", ".gitmodules", "lib/a", "lib/dist/kept.js", "pkg/sub"]
-    assert (branch.left_out, sorted(session.state.job.dropped)) == (["public"], ["pkg/local.py", "pkg/sub"])
+    assert (branch.left_out, sorted(path for path, _ in session.state.job.dropped)) == (
+        ["public"],
+        ["pkg/local.py", "pkg/sub"],
+    )
 
 
 async def test_the_tree_to_check_is_a_checkout_of_the_branch(repo, model):
@@ -190,6 +193,26 @@ async def test_a_message_holds_no_secret(repo, monkeypatch):
     subject, _, *body = repo.git("log", "--format=%B", "review").replace(PLACEHOLDER, "*").split("\n")
     assert subject == f"l0: : {'x' * 50} {PLACEHOLDER[:12]}..."
     assert body[:2] == [f": {'x' * 50} *", "DB_PASSWORD=* N=1 touch a # --api-key=* ftp://u:*@host"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--token *",
+        "--db-password  * x",
+        '-H "Authorization: *"',
+        "-H 'X-Api-Key: *'",
+        "-u bob:*",
+        "--user=bob:*",
+    ],
+)
+async def test_a_message_holds_no_secret_that_is_passed_as_an_option_or_a_header(repo, words):
+    await run_lanes(
+        repo, f": {words.replace('*', 'Bearer hunter2' if '-H' in words else 'hunter2')}; touch a"
+    )
+    await Pi(repo.root).branch("review")
+    message = repo.git("log", "--format=%B", "review").replace(PLACEHOLDER, "*")
+    assert "hunter2" not in message and f": {words}" in message
 
 
 RULES = ["filter=scramble", "text", "text=auto", "eol=crlf", "-text", "ident", "working-tree-encoding=latin1"]

@@ -27,6 +27,7 @@ from orchestrator.session.writer import open_session
 from tests.repos import Repo
 
 PATHS = ["a", "b", "d/c", "d/e/f", "g/h"]
+WRITE_DRAFT = transaction.Transaction._write_draft
 
 
 class PowerCut(BaseException):
@@ -50,6 +51,7 @@ class Machine:
         self.synced = set()
         for name in ("exchange", "rename_to_new"):
             monkeypatch.setattr(transaction, name, self._disturbed(getattr(atomic, name)))
+        monkeypatch.setattr(transaction.Transaction, "_write_draft", self._torn(WRITE_DRAFT))
         self.project.store.blobs.sync_files = self.sync_files
         self.world = World(
             open_log=self.open_log, sync_files=self.sync_files, open_workspace=lambda *_: nullcontext(self)
@@ -59,6 +61,15 @@ class Machine:
         def run(*paths):
             self.step()
             rename(*paths)
+
+        return run
+
+    def _torn(self, write_draft):
+        def run(writing, path, file):
+            write_draft(writing, path, file)
+            # The file system may reuse the number of a deleted file that had been synced.
+            self.synced.discard(writing._unfinished(path).lstat().st_ino)
+            self.step()
 
         return run
 
@@ -128,6 +139,8 @@ class Machine:
         if command.script == "check":
             return CommandResult(b"", 0 if passes(files) else 1)
         verb, path, target = command.script.split()
+        if verb == "chmod" and path in files:
+            return CommandResult(b"", 0, {path: File("exec", files[path])})
         if verb == "rename":
             changed = {
                 each: text.replace(b" old", b" new") for each, text in files.items() if b" old" in text
@@ -157,7 +170,7 @@ class Machine:
 
     async def attempt(self, action, *, cut):
         """Do one of the user's commands, and return the session's status, or `None` if the command failed."""
-        self.steps_left = self.chance.randrange(32) if cut else None
+        self.steps_left = self.chance.randrange(self.chance.choice([12, 40])) if cut else None
         try:
             await action()
         except* PiError:
@@ -169,7 +182,7 @@ class Machine:
 
     async def start(self):
         targets = ["moved", "d/moved", "n/m", "a/inner", "g"]
-        verbs = ["rename", "rm", "mv", "mv", "gzip"]
+        verbs = ["rename", "rm", "mv", "mv", "gzip", "chmod"]
         commands = [
             " ".join(map(self.chance.choice, (verbs, PATHS, targets)))
             for _ in range(self.chance.randint(1, 3))
@@ -220,9 +233,13 @@ async def simulate(root, seed, monkeypatch, template):
         assert record.final_check().status == 0 and not record.state.job.undelivered()
     for path, text in machine.files().items():
         if any(f"line 1 of {each}\n".encode() in text for each in private):
-            assert (root / path).stat().st_mode & 0o777 == 0o600
+            assert (root / path).stat().st_mode & 0o077 == 0
 
     machine.saves_left, undone = 0, True
+    if machine.project.store.sessions() and (
+        (state := machine.project.read().state).applying or state.job.applies
+    ):
+        await machine.attempt(lambda: machine.on_session(deliver.undo, None), cut=True)
     while (
         undone
         and machine.project.store.sessions()

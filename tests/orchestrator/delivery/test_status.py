@@ -5,7 +5,8 @@ import subprocess
 import pytest
 import trio
 
-from orchestrator import ApplyRefused, Observer, Pi, PiError
+from orchestrator import ApplyRefused, Observer, Pi, PiError, UserError
+from orchestrator.delivery.atomic import exchange
 from tests.script import PI, bash, cli, fanout, lane, write
 
 CHECK = "! grep -r old . --include='*.txt'"
@@ -120,14 +121,14 @@ async def test_undo_takes_the_newest_apply_and_a_second_apply_repeats_nothing(re
 
 
 async def test_private_files_and_directories_stay_private(repo):
-    repo.commit({"db.conf": "x\n", "keys/k": "k\n", "notes": "n\n"})
-    private = {"db.conf": 0o600, "keys": 0o700, "notes": 0o640}
+    repo.commit({"db.conf": "x\n", "keys/k": "k\n", "notes": "n\n", "p": "p\n", "q": "q\n"})
+    private = {"db.conf": 0o600, "keys": 0o700, "notes": 0o640, "p": 0o600}
     for path, mode in private.items():
         (repo.root / path).chmod(mode)
     await Pi(repo.root).fanout_each(
-        ["db.conf"], run="cp db.conf copy; mv db.conf new.conf; mv keys vault; gzip notes"
+        ["db.conf"], run="cp db.conf copy; mv db.conf new.conf; mv keys vault; gzip notes; mv p q"
     )
-    modes = {"copy": 0o600, "new.conf": 0o600, "vault": 0o700, "notes.gz": 0o640}
+    modes = {"copy": 0o600, "new.conf": 0o600, "vault": 0o700, "notes.gz": 0o640, "q": 0o600}
     assert {path: (repo.root / path).stat().st_mode & 0o777 for path in modes} == modes
     await Pi(repo.root).undo()
     assert {path: (repo.root / path).stat().st_mode & 0o777 for path in private} == private
@@ -158,3 +159,104 @@ async def test_the_parents_git_cannot_wipe_the_work_of_its_lanes(repo, model):
     model.set(parent=[fanout("a"), bash("echo slip >> f; git checkout -- f")], a=[write("f", "lane\n")])
     await Pi(repo.root).fanout("Go.")
     assert repo.read("f") == "lane\n"
+
+
+@pytest.fixture
+async def half_applied(repo, model, monkeypatch):
+    """A job was killed after it had written `a`, and before it had written `b`."""
+
+    def kill_at_b(draft, place):
+        if place.name == "b":
+            raise Killed
+        exchange(draft, place)
+
+    repo.commit({"a": "1\n2\n3\n4\n", "b": "old", ".gitignore": ".*\n"})
+    model.set(parent=[[write("a", "1\nadded\n2\n3\n4\n"), write("b", "new")]])
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr("orchestrator.delivery.transaction.exchange", kill_at_b)
+        await Pi(repo.root).run("Go.")
+    return Pi(repo.root)
+
+
+class Killed(BaseException):
+    pass
+
+
+async def test_a_cut_off_apply_blocks_new_jobs_and_is_finished_without_repeating_a_line(repo, half_applied):
+    with pytest.raises(UserError, match="half changed"):
+        await half_applied.run("Another.")
+    repo.write({"a": "1\n2\n3\n4\nadded\n"})
+    assert (await half_applied.apply()).status == "done"
+    assert repo.files() == {"a": "1\n2\n3\n4\nadded\n", "b": "new", ".gitignore": ".*\n"}
+
+
+async def test_a_cut_off_apply_that_was_undone_is_not_brought_back_by_a_replay(repo, half_applied):
+    await half_applied.undo()
+    assert (await half_applied.replay()).status == "incomplete"
+    assert repo.files() == {"a": "1\n2\n3\n4\n", "b": "old", ".gitignore": ".*\n"}
+
+
+async def test_files_in_the_check_follows_a_rename_by_the_user(repo):
+    repo.commit({"a.txt": "old\n" + "line\n" * 9})
+    pi = Pi(repo.root, check="! grep old {files}", apply=False)
+    await pi.fanout_each(**SWEEP)
+    repo.write({"a.txt": None, "b.txt": repo.read("a.txt") + "old\n"})
+    with pytest.raises(ApplyRefused, match="the result fails"):
+        await pi.apply()
+
+
+async def test_a_new_check_runs_on_an_applied_job_and_a_reverted_one_can_be_undone_once_restored(repo, model):
+    repo.commit({"a": "0", "b": "0"})
+    model.set(parent=[write("a", "1"), "Done.", write("b", "1")])
+    await Pi(repo.root).run("One.")
+    await Pi(repo.root).run("Two.", keep_history=True)
+    assert (await Pi(repo.root, check="false").replay()).status == "incomplete"
+    repo.git("restore", "b")
+    await Pi(repo.root).apply(force=True)
+    await Pi(repo.root).undo()
+    await Pi(repo.root).undo()
+    assert repo.files() == {"a": "0", "b": "0"}
+
+
+async def test_a_fork_delivers_what_its_origin_applied_and_then_undid(repo, model):
+    turns = iter([400, write("b", "1")])
+    model.set(parent=[fanout("a", "b")], a=[write("a", "1")], b=[lambda _: next(turns)])
+    pi = Pi(repo.root)
+    await pi.fanout("Go.")
+    await pi.apply()
+    retried = await pi.replay()
+    await pi.undo()
+    assert ((await pi.fork(retried.lanes[1].op)).status, repo.files()) == ("done", {"a": "1", "b": "1"})
+
+
+async def test_a_pass_does_not_outlive_a_change_to_an_ignored_file(repo):
+    repo.commit({"a.txt": "old\n", ".gitignore": "local\n"})
+    repo.write({"local/cfg": "ok"})
+    pi = Pi(repo.root, check="grep -q ok local/cfg", apply=False)
+    await pi.fanout_each(**SWEEP)
+    repo.write({"local/cfg": "bad"})
+    with pytest.raises(ApplyRefused, match="the result fails"):
+        await pi.apply()
+    assert repo.read("a.txt") == "old\n"
+
+
+async def test_a_file_that_is_converted_into_a_secret_one_arrives_and_is_private(repo):
+    repo.commit({"settings.ini": "k=v\n", ".gitignore": ".env\n"})
+    result = await Pi(repo.root).fanout_each(["*.ini"], run="tr a-z A-Z < {files} > .env && rm {files}")
+    assert (result.status, repo.read(".env")) == ("done", "K=V\n")
+    assert (repo.root / ".env").stat().st_mode & 0o777 == 0o600
+
+
+async def test_a_sweep_may_move_a_check_file_that_it_was_given(repo):
+    repo.commit({"tests/conftest.py": "#\n"})
+    result = await Pi(repo.root, check="true").fanout_each(["tests/*"], run="git mv tests test")
+    assert (result.status, repo.files()) == ("done", {"test/conftest.py": "#\n"})
+
+
+@pytest.mark.parametrize(
+    "check", ["make -C ci", "cd ci && make", "for s in ci/*.sh; do sh $s || exit 1; done"]
+)
+async def test_a_sweep_cannot_empty_a_script_that_the_check_finds_in_another_directory(repo, check):
+    repo.commit({"a.txt": "", "ci/t.sh": "exit 1\n", "ci/Makefile": "all:\n\tsh t.sh\n"})
+    result = await Pi(repo.root, check=check).fanout_each(["a.txt"], run=": > ci/t.sh")
+    assert "defines the check" in result.lanes[0].detail

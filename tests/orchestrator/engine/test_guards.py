@@ -84,6 +84,8 @@ def test_a_checks_scripts_are_what_it_runs_and_not_what_it_examines(repo):
         "cd sub && ./run": {"sub/run"},
         "bash -c 'timeout 9 ci/all.sh'": {"ci/all.sh", "ci/lib.sh"},
         "flake8 --config=my.cfg; ! './my script'": {"my.cfg", "my script"},
+        "timeout 60 ./sub/run; python -W error t.py src/a.py": {"sub/run", "t.py"},
+        'nice $PWD/sub/run && . "$(dirname "$0")/ci/lib.sh"': {"sub/run", "ci/lib.sh"},
         "npm test": {"package.json", "tools/js.js"},
     }
     assert {command: scripts_of([command], tree, contents) for command in expected} == expected
@@ -107,3 +109,12 @@ def test_a_checks_scripts_are_what_it_runs_and_not_what_it_examines(repo):
 )
 def test_blame_matches_whole_paths(output, named):
     assert bool(mentioned(["io.py"], output, "/repo")) == named
+
+
+async def test_a_replay_keeps_the_limits_of_a_sweep_and_only_adds_protection(repo, model):
+    repo.commit({"a.txt": "", "p": "", "Makefile": ""})
+    turns = iter([400, [write("Makefile", "1"), write("p", "1"), write("a.txt", "1")]])
+    model.set(**{"each-1": [lambda _: next(turns)]})
+    await Pi(repo.root, check="true", protect=["p"]).fanout_each(["*.txt"], "Go.")
+    await Pi(repo.root).run("Hello.", keep_history=True)
+    assert (await Pi(repo.root, protect=["q"]).replay()).files == ["a.txt"]

@@ -8,7 +8,7 @@ from orchestrator import ApplyRefused, Pi, UserError
 from orchestrator.upkeep.fsck import examine
 from orchestrator.upkeep.gc import collect
 from tests.repos import Repo
-from tests.script import bash, edit, fanout, lane, read, statuses, without_cost, write
+from tests.script import bash, cli, edit, fanout, lane, read, statuses, without_cost, write
 
 TEXT = "".join(f"line {n}\n" for n in range(10))
 
@@ -155,6 +155,16 @@ async def test_a_crash_in_the_middle_of_an_apply_is_finished(repo, model):
     assert (await pi.replay()).applied
     new = TEXT.replace("line 0", "new")
     assert repo.files() == {"a": new, "b": new + "mine\n"}
+
+
+def test_undoing_a_cut_off_apply_keeps_a_later_edit_and_no_replay_applies_it_again(repo):
+    repo.commit({"a": TEXT, "b": TEXT})
+    cli(repo.root, "plan", "--fanout", "-y", "--each", "*", "--run", "sed -i 1inew {files}")
+    cut_after(pi := Pi(repo.root), op_of(pi, "parent", "applying").seq)
+    repo.write({"b": f"new\n{TEXT}mine\n"})
+    cli(repo.root, "undo")
+    cli(repo.root, "replay", status=1)
+    assert repo.files() == {"a": TEXT, "b": TEXT + "mine\n"}
 
 
 async def test_a_fork_goes_back_in_one_lane_and_buys_no_other_reply_again(repo, model):
