@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the long set of crash tests")
+    parser.addoption("--long", action="store_true", help="run the long set of tests")
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ def stage(repo, monkeypatch):
 
 @pytest.mark.parametrize("part", range(PARTS))
 def test_no_fault_or_power_cut_breaks_a_promise(stage, long, part):
-    for seed in range(part, 10_000 if long else 120, PARTS):
+    for seed in range(part, 10_000 if long else 60, PARTS):
         stage.simulate(seed)
 
 

@@ -27,7 +27,7 @@ def op_of(pi, name, kind, index=0):
 
 
 @pytest.mark.parametrize("part", range(2))
-async def test_a_log_cut_after_any_record_replays_to_the_same_end(repo, model, tmp_path, part):
+async def test_a_log_cut_after_any_record_replays_to_the_same_end(repo, model, tmp_path, part, long):
     repo.commit({"shared": TEXT, "gone": ""})
     repo.write({"dirty": "x" * 5000})
     shutil.copytree(repo.root, tmp_path / "before")
@@ -47,7 +47,7 @@ async def test_a_log_cut_after_any_record_replays_to_the_same_end(repo, model, t
     whole = await Pi(repo.root).fanout("Go.")
     all_ops = logged(Pi(repo.root))
     assert whole.applied and whole.lanes[1].rung == "lane"
-    for count in range(1 + part, len(all_ops) + 1, 2):
+    for count in range(1 + part, len(all_ops) + 1, 2 if long else 5):
         source = repo.root if any(op.kind == "applied" for op in all_ops[:count]) else tmp_path / "before"
         copy = Repo(shutil.copytree(source, tmp_path / f"cut-{count}"))
         shutil.copytree(repo.root / ".git/pi", copy.root / ".git/pi", dirs_exist_ok=True)
