@@ -15,6 +15,15 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the long set of tests")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: runs only with --long")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("--long"):
+        pytest.skip("needs --long")
+
+
 @pytest.fixture
 def long(request):
     return request.config.getoption("--long")

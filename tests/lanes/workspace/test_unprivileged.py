@@ -11,12 +11,15 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-REPEATED = "test_access.py or private_state or odd_entries"
-REPEATED_IF_LONG = "test_files.py or test_port_forwarder.py or cancelling or installs or passes_a_limit"
+REPEATED = (
+    "test_files.py or test_access.py or test_port_forwarder.py or private_state or cancelling or installs"
+    " or odd_entries or passes_a_limit"
+)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(os.getuid() != 0, reason="the suite is already running without root")
-def test_both_back_ends_work_for_an_ordinary_user(long):
+def test_both_back_ends_work_for_an_ordinary_user():
     nobody = pwd.getpwnam("nobody")
     with tempfile.TemporaryDirectory() as directory:
         os.chown(directory, nobody.pw_uid, nobody.pw_gid)
@@ -38,7 +41,6 @@ def test_both_back_ends_work_for_an_ordinary_user(long):
         )
         if (python := next(usable, None)) is None:
             pytest.skip("only root can run this Python and read this checkout")
-        repeated = f"{REPEATED} or {REPEATED_IF_LONG}" if long else REPEATED
-        options = ("-qx", "-pno:cacheprovider", f"--basetemp={directory}/t", "-k", repeated)
+        options = ("-qx", "-pno:cacheprovider", f"--basetemp={directory}/t", "-k", REPEATED)
         done = run(python, "-B", "-m", "pytest", *options, HERE)
     assert done.returncode == 0, done.stdout

@@ -43,7 +43,15 @@ def is_alive(command):
     )
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number",
+    [
+        signal.SIGINT,
+        pytest.param(signal.SIGTERM, marks=pytest.mark.long),
+        pytest.param(signal.SIGHUP, marks=pytest.mark.long),
+        signal.SIGKILL,
+    ],
+)
 def test_a_signal_leaves_no_process_and_a_session_that_can_go_on(repo, model, number):
     sleep = f"sleep {60 + random.random():.6f}"
     model.set(parent=[fanout("a")], a=[write("a", ""), bash(f"test $(ls *.tmp) || {{ {sleep} & wait; }}")])

@@ -79,8 +79,8 @@ def test_inspect_shows_calls_results_diffs_and_the_merge(repo, finished):
     assert [each["name"] for each in found if each["ops"]] == ["a", "c"]
 
 
-def test_the_request_of_any_op_is_rebuilt_exactly(repo, model, finished):
-    for name in ("parent", "a", "c"):
+def test_the_request_of_any_op_is_rebuilt_exactly(repo, model, finished, long):
+    for name in ("parent", "a", "c") if long else ("a",):
         for op, asked in zip(ops_of(repo, name, "replied"), model.requests(name), strict=True):
             assert json.loads(cli(repo.root, "lanes", "inspect", "--request", op).stdout) == asked.body
 
