@@ -1,6 +1,5 @@
 """Making writes survive a power cut."""
 
-import ctypes
 import fcntl
 import os
 import sys
@@ -33,6 +32,8 @@ def sync_path(path: Path) -> None:
 def sync_files(paths: Collection[Path]) -> None:
     """Sync paths that share a file system. With many paths, syncing the whole file system is far quicker."""
     if len(paths) > SYNCED_SINGLY_MAX and sys.platform == "linux":
+        import ctypes  # Importing it here saves every view about 3 ms.
+
         descriptor = os.open(next(iter(paths)), os.O_RDONLY)
         try:
             if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):

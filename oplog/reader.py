@@ -42,9 +42,10 @@ class Reader:
             for line in file:
                 if not line.endswith(b"\n"):
                     return
-                self.format = (frames.format_of(line) or 0) if self.seq == 0 else self.format
-                if (version := self.format) > frames.FORMAT:
-                    message = f"{self.path} is in log format {version}, and this pi-lanes reads up to {frames.FORMAT}."
+                if self.seq == 0:
+                    self.format = frames.format_of(line) or 0
+                if self.format > frames.FORMAT:
+                    message = f"{self.path} is in log format {self.format}, and this pi-lanes reads up to {frames.FORMAT}."
                     raise UserError(message, hint="Upgrade pi-lanes to open a session from a newer version.")
                 if (checksum := frames.verify(line, self.checksum)) is None:
                     raise self._damage(self.seq + 1, "its checksum does not match", self._last_line)

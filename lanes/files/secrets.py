@@ -55,8 +55,10 @@ class SecretFiles:
 
     def hides(self, path: str, *, committed: bool = False) -> bool:
         name = path.rpartition("/")[2]
-        unless_committed = _SECRET_UNLESS_COMMITTED.fullmatch(name) or _IN_SECRET_DIRECTORY.search(path)
-        if not (_ALWAYS_SECRET.fullmatch(name) or (unless_committed and not committed)):
+        is_private = not committed and (
+            _SECRET_UNLESS_COMMITTED.fullmatch(name) or _IN_SECRET_DIRECTORY.search(path)
+        )
+        if not (is_private or _ALWAYS_SECRET.fullmatch(name)):
             return False
         harmless = _TEMPLATES.search(name) or not _PACKAGE_DIRECTORIES.isdisjoint(path.split("/"))
         return not harmless and not self._exposed.matches(path)

@@ -72,6 +72,7 @@ class Tree:
     _changed: HashTrieMap[str, Entry | None] = field(default_factory=HashTrieMap)
     _count_deltas: HashTrieMap[str, int] = field(default_factory=HashTrieMap)
     """For each directory, this counts the files added below it minus the files removed."""
+    _recounted: dict[str, bool] = field(default_factory=dict, init=False)
 
     def get(self, path: str) -> Entry | None:
         return self._changed[path] if path in self._changed else self.base.files.get(path)
@@ -86,9 +87,15 @@ class Tree:
 
     def is_directory(self, path: str) -> bool:
         delta = self._count_deltas.get(path) or 0
-        if self.base.files_under[path] + delta > 0 or delta >= 0:
-            return self.base.files_under[path] + delta > 0
+        count = self.base.files_under[path] + delta
+        if count > 0 or delta >= 0:
+            return count > 0
         # Deleting an ignored file lowers a count that never included it, so a count that fell to zero is redone.
+        if path not in self._recounted:
+            self._recounted[path] = self._has_files_below(path)
+        return self._recounted[path]
+
+    def _has_files_below(self, path: str) -> bool:
         below = [each for each in self._changed if each.startswith(f"{path}/")]
         untouched = self.base.files_under[path] - sum(each in self.base.files for each in below)
         return untouched > 0 or any(self._changed[each] for each in below)

@@ -1,6 +1,6 @@
 """All that a front end may use, together with `views/`.
 
-These names read sessions. `pi`, `conversation` and `upkeep` act on them, and load the engine.
+These names read sessions. `pi`, `conversation`, `steering` and `upkeep` act on them, and load the engine.
 """
 
 from orchestrator.config.providers import redactor_for

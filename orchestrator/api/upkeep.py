@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oplog import ToolSpec, UserError
 from orchestrator.config import trust
 from orchestrator.config.settings import load_settings
-from orchestrator.extensions.loading import load_extensions
-from orchestrator.jobs.kinds import kind_named
 from orchestrator.session import Project
 from orchestrator.upkeep.doctor import diagnose, explain
 from orchestrator.upkeep.fsck import examine
 from orchestrator.upkeep.gc import collect
-from orchestrator.upkeep.importing.session import Imported, import_file
+
+if TYPE_CHECKING:
+    from orchestrator.upkeep.importing.session import Imported
 
 __all__ = [
     "collect",
@@ -27,12 +28,19 @@ __all__ = [
 ]
 
 
-async def import_session(project: Project, path: Path | str) -> Imported:
+async def import_session(project: Project, path: Path | str) -> "Imported":
+    # The engine takes 0.15 s to import, and most functions here do without it.
+    from orchestrator.jobs.kinds import kind_named
+    from orchestrator.upkeep.importing.session import import_file
+
     return await import_file(project, path, kind_named("run"))
 
 
 def list_tools(notify: Callable[[str], None]) -> list[tuple[ToolSpec, str]]:
     """List the tools that a model gets here, each with where it comes from."""
+    from orchestrator.extensions.loading import load_extensions
+    from orchestrator.jobs.kinds import kind_named
+
     root = None
     with suppress(UserError):
         root = Project().repository.root

@@ -10,7 +10,6 @@ from typer import Argument, Option
 from oplog import UserError
 from orchestrator.cli.completion import lane_names, op_ids
 from orchestrator.cli.options import AgentOptions, ContinueOption, SessionOption, with_agent_options
-from orchestrator.cli.running import run_job, run_verify
 from orchestrator.cli.terminal import edit_in_editor
 
 
@@ -41,6 +40,8 @@ def plan(
     ] = None,
     keep_history: ContinueOption = False,
 ) -> None:
+    from orchestrator.cli.running import run_job  # Help and completion save 0.2 s without the engine.
+
     of_each = {
         "--run": run,
         "--exclude": exclude,
@@ -99,6 +100,8 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would change, and apply nothing.")] = False,
     keep_history: ContinueOption = False,
 ) -> None:
+    from orchestrator.cli.running import run_job
+
     if [task, named_task, task_file].count(None) != 2:
         _misuse("Give one task.", 'For example: `pi run "Fix the failing test"`.')
     if dry_run:
@@ -119,6 +122,8 @@ def replay(
     say: Annotated[str | None, Option(metavar="TEXT", help="With --fork: tell OP's lane this.")] = None,
     verify: Annotated[bool, Option("--verify", help="Redo the tools and merges, and compare.")] = False,
 ) -> None:
+    from orchestrator.cli.running import run_job, run_verify
+
     if say is not None and not fork:
         _misuse("--say goes with --fork.", "Add --fork.")
     if fork and verify:
@@ -147,6 +152,8 @@ def resolve(
     edit: Annotated[bool, Option("--edit", help="Settle each file in your editor.")] = False,
     session: SessionOption = None,
 ) -> None:
+    from orchestrator.cli.running import run_job
+
     if ours + theirs + edit != 1:
         _misuse("Say how to settle it.", "Give one of --ours, --theirs and --edit.")
     run_job(

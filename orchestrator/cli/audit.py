@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from orchestrator.cli.options import AgentOptions, with_agent_options
-from orchestrator.cli.running import run_job
 
 
 @with_agent_options
@@ -39,6 +38,8 @@ def audit(
         int | None, Option(min=500, metavar="N", help="Files for one lane. Default: 32000.")
     ] = None,
 ) -> None:
+    from orchestrator.cli.running import run_job  # Help and completion save 0.2 s without the engine.
+
     by_name: dict[str, Literal["json", "sarif"]] = {".json": "json", ".sarif": "sarif"}
     chosen: Literal["md", "json", "sarif"] = format or (
         "json" if options.json else by_name.get(output.suffix if output else "", "md")

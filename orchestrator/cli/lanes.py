@@ -149,14 +149,12 @@ def _watch(record: SessionRecord, json: bool) -> None:
 def _steer_or_stop(lane: str, text: str | None, session: str | None, json: bool) -> None:
     import trio  # Listing lanes saves 0.15 s without the engine.
 
-    from orchestrator.api.pi import Pi
+    from orchestrator.api.steering import steer as send
 
-    pi = Pi()
-    record = pi.project.read(session)
-    chosen, had_ended = record.find_lane(lane), record.find_lane(lane).ending
-    trio.run(
-        partial(pi.stop, chosen.id) if text is None else partial(pi.steer, chosen.id, text), record.state.id
-    )
+    record = Project().read(session)
+    chosen = record.find_lane(lane)
+    had_ended = chosen.ending
+    trio.run(send, record, chosen, text)
     record.catch_up()
     op = next(op for op in reversed(chosen.log) if isinstance(op, ops.Steered))
     if chosen.ending and not had_ended and chosen.ending.seq < op.seq:

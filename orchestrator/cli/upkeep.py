@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import trio
 from typer import Argument, Exit, Option, confirm
 
 from oplog import UserError, counted
@@ -77,6 +76,8 @@ def import_(
     file: Annotated[Path, Argument(metavar="FILE", help="A .jsonl file under ~/.pi/agent/sessions/.")],
     json: JsonOption = False,
 ) -> None:
+    import trio  # The other commands here save about 75 ms without it.
+
     done = trio.run(upkeep.import_session, Project(), file)
     if json:
         return show_json(done)

@@ -226,7 +226,7 @@ class WorkingTree(Destination):
         )
 
     async def _after_crash(self, journal: ops.Applying) -> Tree:
-        transaction = self._transaction(journal.writes, {})
+        transaction = Transaction(self._root, journal.writes, {}, {}, self._session.world.sync_files)
         with writing_to(self._root):
             transaction.clear_drafts()
         self._report_rescued(transaction)
@@ -251,7 +251,9 @@ class WorkingTree(Destination):
         # An undo will need the replaced versions. Only the base is pinned, and git may drop any other commit.
         replaced = {each.before.oid for each in writes if each.before and each.before != base.get(each.path)}
         await self._contents.keep(*map(self._contents.read, replaced))
-        transaction, marker = self._transaction(writes, modes), session.record.directory / MARKER
+        files = {each.path: self._contents.file(each.after) for each in writes if each.after}
+        transaction = Transaction(self._root, writes, files, modes, session.world.sync_files)
+        marker = session.record.directory / MARKER
         # An interrupt waits for the writes to end, rather than leave some files old and some new.
         with trio.CancelScope(shield=True):
             if journal:
@@ -272,10 +274,6 @@ class WorkingTree(Destination):
                 await session.sync()
                 if not self._state.applying:
                     marker.unlink(missing_ok=True)
-
-    def _transaction(self, writes: Sequence[Change], modes: Mapping[str, int]) -> Transaction:
-        files = {each.path: self._contents.file(each.after) for each in writes if each.after}
-        return Transaction(self._root, writes, files, modes, self._session.world.sync_files)
 
     def _applied(
         self, *, tree: str | None = None, aborted: Literal["failed", "undone"] | None = None

@@ -72,9 +72,11 @@ class Permissions:
             return (
                 f"{path} defines the check, so a sweep may not change it. Leave it, or match it with --each."
             )
+        if not (plan.sweep.sampled and path in job.base.files):
+            return None
         # The sweep's own lanes may also change files that they share. A repair has only the sample.
         in_bounds = lane.spec.files and not Globs(plan.sweep.globs).matches(path)
-        if plan.sweep.sampled and path in job.base.files and not in_bounds and path not in job.work.paths():
+        if not in_bounds and path not in job.work.paths():
             return f"{path} is not in the sample, so it cannot be changed. Leave it, even if the check fails."
         return None
 

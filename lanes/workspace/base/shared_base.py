@@ -10,6 +10,7 @@ from lanes.workspace.base.private_git import create_private_git
 from lanes.workspace.base.scratch_filter import ScratchFilter
 from lanes.workspace.base.tree_copy import update_tree_copy
 from lanes.workspace.confinement.policy import build_policy, private_paths
+from lanes.workspace.process.limits import command_limits
 from oplog import Sandbox, Snapshot
 
 
@@ -28,6 +29,7 @@ class SharedBase:
     ) -> None:
         """Write the base tree, the extra files and the lanes' `.git` to disk."""
         self.repository, self.sandbox, self.run_directory = repository, sandbox, run_directory
+        self.limits = command_limits(sandbox)
         self.tree, self.tree_root = Tree(base), base_directory / "tree"
         # This code runs in a thread, so it must not share the cache of `contents` with the event loop.
         contents = Contents(repository.objects_dir, contents.blobs)

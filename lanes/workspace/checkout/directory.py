@@ -27,7 +27,6 @@ from lanes.workspace.disk.files import (
 from lanes.workspace.disk.relocation import Relocation
 from lanes.workspace.lane.directory import LaneDirectory, LanePaths
 from lanes.workspace.lane.layer import WritableLayer
-from lanes.workspace.process.limits import command_limits
 from lanes.workspace.process.runner import ChildProcess
 
 if sys.platform == "linux":
@@ -53,7 +52,6 @@ class CheckoutDirectory(LaneDirectory):
         # Some tools take a project's name from its directory.
         root = self.path / "at" / (shared.repository.root.name or "root")
         self.paths = LanePaths(root, self.path / "home", self.path / "tmp")
-        self.limits = command_limits(shared.sandbox)
         self._relocation = Relocation(shared.repository.root, root, self.paths.home, self.paths.tmp)
         self._unmodified: dict[str, FileStamp] = {}
 

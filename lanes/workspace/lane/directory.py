@@ -30,7 +30,7 @@ class LaneDirectory(Launcher):
 
     def __init__(self, shared: SharedBase) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="", dir=shared.run_directory))
-        self.shared = shared
+        self.shared, self.limits = shared, shared.limits
 
     def clear(self) -> None:
         """Reset the directory to the base, leaving no trace of an earlier lane."""

@@ -26,7 +26,6 @@ from lanes.workspace.overlay.port_forwarder import PortForwarder
 from lanes.workspace.overlay.renames import rename_interceptor
 from lanes.workspace.overlay.socket_guard import socket_guard
 from lanes.workspace.overlay.upper import UpperLayer
-from lanes.workspace.process.limits import command_limits
 from lanes.workspace.process.runner import ChildProcess, find_bash
 
 _TMP, _HOME, _OBJECTS = OVERLAY_TMP, OVERLAY_HOME, Path("/run/pi/objects")
@@ -53,7 +52,6 @@ class OverlayDirectory(LaneDirectory):
     def __init__(self, shared: SharedBase) -> None:
         super().__init__(shared)
         self.paths = LanePaths(shared.repository.root, _HOME, _TMP)
-        self.limits = command_limits(shared.sandbox)
         self._forwarder = PortForwarder(() if shared.policy.network else shared.policy.hosts)
         self._options = [find_program("bwrap") or "bwrap", *_ISOLATION, *map(str, self._mounts())]
         if shared.policy.network or self._forwarder:
