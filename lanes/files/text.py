@@ -99,13 +99,14 @@ class TextView:
                 continue
             for index, line in enumerate(lines, first):
                 ending = self._ending_near(starts[min(index, max(first, end - 1))])
-                yield _with_ending(_NON_ASCII_RUN.sub(self._as_in_file, line), ending)
+                raw = _NON_ASCII_RUN.sub(self._as_in_file, line) if self._non_utf8_count else line
+                yield _with_ending(raw, ending)
 
     def _as_in_file(self, run: re.Match[str]) -> str:
         """The encoding is unknown, so text that is not ASCII can only be copied whole from elsewhere in the file."""
-        if self._non_utf8_count and run[0] not in self._raw_runs:
+        if run[0] not in self._raw_runs:
             raise Refusal(_NOT_UTF8)
-        return self._raw_runs[run[0]] if self._non_utf8_count else run[0]
+        return self._raw_runs[run[0]]
 
     @cached_property
     def _raw_runs(self) -> dict[str, str]:

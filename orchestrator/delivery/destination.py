@@ -19,6 +19,10 @@ IsChecked = Callable[[Tree], bool]
 """This says whether a tree may be delivered, because the check has run on it or because there is no check."""
 
 
+def needs_no_check(tree: Tree) -> bool:
+    return True
+
+
 class Destination(Protocol):
     async def deliver(self, is_checked: IsChecked) -> Tree | None:
         """Deliver all of the latest job's merged work, or raise `ApplyRefused` and deliver none of it.

@@ -111,17 +111,11 @@ class Transaction:
         new_files = {path.casefold() for path in self.files}
         new_places = new_files.union(each for path in new_files for each in parents(path))
 
-        def turn(change: Change) -> int:
+        def is_in_the_way(change: Change) -> bool:
             name = change.path.casefold()
-            return (
-                1
-                if change.after
-                else 0
-                if name in new_places or not new_files.isdisjoint(parents(name))
-                else 2
-            )
+            return not change.after and (name in new_places or not new_files.isdisjoint(parents(name)))
 
-        return sorted(self.writes, key=turn)
+        return sorted(self.writes, key=lambda change: (not is_in_the_way(change), not change.after))
 
     def _swap_in(self, change: Change) -> None:
         place, draft = self.root / change.path, self._drafts[change.path]

@@ -14,16 +14,18 @@ from lanes.git.snapshot import scan
 from lanes.merge.trees import MergedTree, Steps, merge_into, merge_steps
 from oplog import Change, Conflict, StorageError, Store, UserError, listed, ops, writing_to
 from orchestrator.delivery import unlisted
-from orchestrator.delivery.destination import ApplyRefused, Destination, FilesChanging, IsChecked
+from orchestrator.delivery.destination import (
+    ApplyRefused,
+    Destination,
+    FilesChanging,
+    IsChecked,
+    needs_no_check,
+)
 from orchestrator.delivery.interrupted import MARKER, is_written, refuse_while_half_applied
 from orchestrator.delivery.modes import modes_to_keep
 from orchestrator.delivery.transaction import ChangedMeanwhile, Transaction
 from orchestrator.session import Job, Lane
 from orchestrator.session.writer import Session
-
-
-def _unchecked(tree: Tree) -> bool:
-    return True
 
 
 class WorkingTree(Destination):
@@ -36,7 +38,7 @@ class WorkingTree(Destination):
         self._root = self._repository.root
         self._asked = asked or session.state.job.settings.mode == "confirm"
 
-    async def deliver(self, is_checked: IsChecked = _unchecked) -> Tree | None:
+    async def deliver(self, is_checked: IsChecked = needs_no_check) -> Tree | None:
         job = self._state.job
         if not (changes := job.undelivered()):
             return self._if_unchecked(await self.snapshot(job.work.changes()), is_checked)
@@ -47,7 +49,7 @@ class WorkingTree(Destination):
                 current, changes, await self._merge(current, [changes], job.delivered_tree()), is_checked
             )
 
-    async def restore(self, is_checked: IsChecked = _unchecked) -> Tree | None:
+    async def restore(self, is_checked: IsChecked = needs_no_check) -> Tree | None:
         """Apply again to the files that are exactly as they were before, say after `git restore`.
 
         Any other file is left alone: the user may have moved the change, and merging would then repeat it.
@@ -79,7 +81,7 @@ class WorkingTree(Destination):
                 else self._if_unchecked(current, is_checked)
             )
 
-    async def finish_interrupted(self, is_checked: IsChecked = _unchecked) -> Tree | None:
+    async def finish_interrupted(self, is_checked: IsChecked = needs_no_check) -> Tree | None:
         """Finish an apply or an undo that a crash cut off. Files that it already wrote merge to no change."""
         if (journal := self._state.applying) is None:
             return None
@@ -217,13 +219,7 @@ class WorkingTree(Destination):
     def _as_job_tree(self, files: Tree) -> Tree:
         """Express the user's files as changes to the job's result, so that a check can run on them."""
         result = self._state.parent.tree
-        ours, theirs = result.listing(), files.listing()
-        if ours == theirs:
-            return result
-        paths = (path for path in ours.keys() | theirs.keys() if ours.get(path) != theirs.get(path))
-        return result.apply(
-            Change(path=path, before=ours.get(path), after=theirs.get(path)) for path in paths
-        )
+        return result if result.listing() == files.listing() else result.apply(files.changes_since(result))
 
     async def _after_crash(self, journal: ops.Applying) -> Tree:
         transaction = Transaction(self._root, journal.writes, {}, {}, self._session.world.sync_files)

@@ -112,6 +112,12 @@ class Checks:
         parent, check = self._state.parent, self._state.job.check
         return self._known(parent, (check, parent.tree.id)) if self.enabled and check else None
 
+    def passes(self, check: str) -> dict[str, ops.Checked]:
+        """Return this job's passing runs of `check`, by the ID of their tree."""
+        parent = self._state.parent
+        runs = (self._known(parent, key) for key in parent.checks.results if key[0] == check)
+        return {each.tree: each for each in runs if each and each.status == 0}
+
     async def before_delivery(
         self, check: str, tree: Tree, destination: Literal["working tree", "branch"]
     ) -> ops.Checked:

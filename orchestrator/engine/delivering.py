@@ -33,9 +33,7 @@ async def deliver_checked(
     # A result that has no check, or already fails it, is not checked again.
     check = own.command if own and own.status == 0 else None
     # A failure is remembered only during this call, since its cause may be fixed before the next.
-    began = session.state.job.started.at
-    results = (each for each in session.state.parent.checks.results.values() if each.at >= began)
-    known = {each.tree: each for each in results if each.command == check and each.status == 0 and not stale}
+    known = context.checks.passes(check) if check and not stale else {}
     if (final := session.record.final_check()) and final.status != 0 and not session.state.job.undelivered():
         known.clear()  # Nothing will be written, so only a new run can replace the logged failure.
     latest = own

@@ -116,10 +116,6 @@ class JobKind(Generic[Options]):
         """Plan one more round for a parent that has no driver, or return `None` if the work is done."""
         return None
 
-    async def verdict(self, context: JobContext) -> ops.Ended:
-        """Decide whether a job succeeded, once `next_round` has no more to do."""
-        return await context.checks.ending(context.session.state.parent)
-
     async def finish(self, context: JobContext) -> ops.Finished:
         """Deliver the result, once the parent has ended. `session.record.succeeded()` says how it went."""
         session, job, problem = context.session, context.session.state.job, None

@@ -47,9 +47,9 @@ class JobRunner:
         return cls(session, kind, LoadedExtensions())
 
     def open_context(
-        self, *, providers: Settings | None = None, **policy_changes: bool
+        self, *, providers: Settings | None = None, interactive: bool = True
     ) -> AbstractAsyncContextManager[JobContext]:
-        policy = replace(self.kind.policy, **policy_changes)
+        policy = self.kind.policy if interactive else replace(self.kind.policy, interactive=False)
         return open_context(
             self.session, policy, self.extensions, lambda lane: self.kind.lane_driver(lane).reruns, providers
         )
@@ -131,7 +131,7 @@ class JobRunner:
             return ops.Prompted(lane=parent.id, cause="round", text=await engine.run_round(parent))
         if driver := self.kind.parent_driver(self.session.state.job):
             return await driver.work(context, parent)
-        return await self.kind.next_round(context) or await self.kind.verdict(context)
+        return await self.kind.next_round(context) or await context.checks.ending(parent)
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -13,7 +13,7 @@ from trio.from_thread import check_cancelled
 from lanes.files import FILE_BYTES_MAX, SecretFiles, Tree, parents
 from lanes.git import GitError, Repository
 from lanes.workspace.base.scratch_filter import is_tool_artifact
-from lanes.workspace.disk.files import copy
+from lanes.workspace.disk.files import copy, is_file
 from oplog import Entry
 
 USERS_COPY = Entry("file", "user")
@@ -113,7 +113,7 @@ def _walk(
                 pending.extend(f"{path}/{name}" for name in os.listdir(source + path))
             elif secrets.hides(path):
                 extras.hidden_secrets.add(path)
-            elif stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK) and not base.is_directory(path):
+            elif is_file(status) and not base.is_directory(path):
                 yield path, status
 
 

@@ -114,13 +114,9 @@ class WorkspaceCache:
     def _cache_lock(self) -> Iterator[None]:
         """Lock the whole cache, so that no cleanup takes a new directory before its creator has locked it."""
         descriptor = os.open(self.path, os.O_RDONLY)
-        try:
+        with DirectoryLock(self.path, descriptor):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
-        finally:
-            # A child that the host program has forked meanwhile would otherwise keep the lock.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
 
 
 def _try_lock(path: Path) -> DirectoryLock | None:

@@ -5,14 +5,16 @@ Delivering one file too many leaves an ignored file in the user's tree. Deliveri
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from posixpath import basename
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from lanes.files import SecretFiles, parents
 from lanes.workspace.base.scratch_filter import is_compiled
 from lanes.workspace.disk.files import FileStamp
+
+Key = TypeVar("Key")
 
 _PACKED = re.compile(r"(\.(tar|t[gbx]z2?|zip|7z|gz|bz2|xz|zst|lz4|lzma|br|Z|gpg|age|enc))+$")
 
@@ -35,8 +37,8 @@ def path_suffixes(path: str) -> Iterator[str]:
         path = path.partition("/")[2]
 
 
-def group_by(paths: Iterable[str], keys: Callable[[str], Iterable[str]]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
+def group_by(paths: Iterable[str], keys: Callable[[str], Iterable[Key]]) -> dict[Key, list[str]]:
+    groups: dict[Key, list[str]] = {}
     for path in sorted(paths):
         for key in keys(path):
             groups.setdefault(key, []).append(path)
@@ -80,6 +82,8 @@ class MoveFinder:
     content_id: Callable[[str], str | None]
     members: Callable[[str], Collection[str]]
     """This lists the names in a file, if it is an archive."""
+    _by_content: dict[int, dict[str, list[str]]] = field(default_factory=dict, init=False)
+    """Files are hashed one size at a time, and only if a deleted file had that size."""
 
     def by_content(self, old: DeletedFile, *, only_recent: bool) -> list[str]:
         """Find copies of `old`. A copy in an installed package counts only if it was just put there."""
@@ -90,7 +94,7 @@ class MoveFinder:
                 return True
             return stamp.size > 0 and (self._is_recent(path) or not (artifact or only_recent))
 
-        same_size = self._by_size.get(str(old.stamp.size), [])
+        same_size = self._by_size.get(old.stamp.size, [])
         if old.stamp.size not in self._by_content:
             self._by_content[old.stamp.size] = group_by(same_size, lambda path: [self.content_id(path) or ""])
         return list(filter(is_plausible, self._by_content[old.stamp.size].get(old.oid, [])))
@@ -127,13 +131,8 @@ class MoveFinder:
         return [path for path, file in self.scratch.items() if not (file.artifact or is_compiled(path))]
 
     @cached_property
-    def _by_size(self) -> dict[str, list[str]]:
-        return group_by(self.scratch, lambda path: [str(self.scratch[path].stamp.size)])
-
-    @cached_property
-    def _by_content(self) -> dict[int, dict[str, list[str]]]:
-        """Files are hashed one size at a time, and only if a deleted file had that size."""
-        return {}
+    def _by_size(self) -> dict[int, list[str]]:
+        return group_by(self.scratch, lambda path: [self.scratch[path].stamp.size])
 
     @cached_property
     def _by_suffix(self) -> dict[str, list[str]]:

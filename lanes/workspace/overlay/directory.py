@@ -28,7 +28,7 @@ from lanes.workspace.overlay.socket_guard import socket_guard
 from lanes.workspace.overlay.upper import UpperLayer
 from lanes.workspace.process.runner import ChildProcess, find_bash
 
-_TMP, _HOME, _OBJECTS = OVERLAY_TMP, OVERLAY_HOME, Path("/run/pi/objects")
+_OBJECTS = Path("/run/pi/objects")
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--as-pid-1")
 _ISOLATION = (*_NAMESPACES, "--cap-drop", "ALL", "--clearenv", "--new-session")
 # /proc is read-only, because root needs no capability to write to /proc/sys.
@@ -51,7 +51,7 @@ class OverlayDirectory(LaneDirectory):
 
     def __init__(self, shared: SharedBase) -> None:
         super().__init__(shared)
-        self.paths = LanePaths(shared.repository.root, _HOME, _TMP)
+        self.paths = LanePaths(shared.repository.root, OVERLAY_HOME, OVERLAY_TMP)
         self._forwarder = PortForwarder(() if shared.policy.network else shared.policy.hosts)
         self._options = [find_program("bwrap") or "bwrap", *_ISOLATION, *map(str, self._mounts())]
         if shared.policy.network or self._forwarder:
@@ -69,8 +69,8 @@ class OverlayDirectory(LaneDirectory):
         """Yield the mount options. Whatever is not mounted, such as the host's sockets, is not there."""
         shared, policy, root = self.shared, self.shared.policy, self.paths.root
         paths = {path: access for path, access in policy.paths.items() if not path.is_relative_to(root)}
-        tmp = ("--bind", self.path / "tmp", _TMP)
-        mounts: list[tuple[Path, tuple[str | Path, ...]]] = [(Path("/dev"), _KERNEL), (_TMP, tmp)]
+        tmp = ("--bind", self.path / "tmp", OVERLAY_TMP)
+        mounts: list[tuple[Path, tuple[str | Path, ...]]] = [(Path("/dev"), _KERNEL), (OVERLAY_TMP, tmp)]
         mounts.append((Path("/run"), ("--tmpfs", "/run")))
         read_only = [Path("/run")] if Path("/") in paths else [Path("/run"), Path("/")]
         for path, access in paths.items():
@@ -86,7 +86,7 @@ class OverlayDirectory(LaneDirectory):
                 mounts.append((link, ("--symlink", target, link)))
         for _, arguments in sorted(mounts, key=lambda mount: mount[0]):
             yield from arguments
-        yield from ("--bind", self.path / "home", _HOME)
+        yield from ("--bind", self.path / "home", OVERLAY_HOME)
         yield from ("--ro-bind", shared.repository.objects_dir, _OBJECTS)
         if self._forwarder:
             yield from ("--ro-bind", self.path / "hosts", os.path.realpath("/etc/hosts"))
@@ -98,8 +98,8 @@ class OverlayDirectory(LaneDirectory):
     def _clear_mount_points(self) -> None:
         """Clear the mount points under the lane's /tmp, which a command may have replaced with symlinks."""
         mounted = (self.paths.root, *self.shared.policy.paths, *self.shared.policy.links)
-        for path in sorted(path for path in mounted if _TMP in path.parents):
-            *ancestors, name = path.relative_to(_TMP).parts
+        for path in sorted(path for path in mounted if OVERLAY_TMP in path.parents):
+            *ancestors, name = path.relative_to(OVERLAY_TMP).parts
             current = self.path / "tmp"
             for component in ancestors:
                 ensure_directory(current := current / component)

@@ -9,7 +9,7 @@ from lanes.git import GitError, Repository
 from oplog import UserError, listed
 from orchestrator.delivery.branch.commits import BranchDraft, draft_branch
 from orchestrator.delivery.branch.message import commit_message
-from orchestrator.delivery.destination import ApplyRefused, Destination, IsChecked
+from orchestrator.delivery.destination import ApplyRefused, Destination, IsChecked, needs_no_check
 from orchestrator.session.writer import Session
 
 _UNWRITTEN_REF = b"refs/pi/unwritten"
@@ -27,7 +27,7 @@ class Branch(Destination):
         self._repository = session.project.repository
         self._drafts: dict[tuple[str | None, str], BranchDraft] = {}
 
-    async def deliver(self, is_checked: IsChecked = lambda tree: True) -> Tree | None:
+    async def deliver(self, is_checked: IsChecked = needs_no_check) -> Tree | None:
         check_branch_name(self._repository, self.name)
         head = self._repository.head()
         if (key := (head, self._session.state.parent.tree.id)) not in self._drafts:
