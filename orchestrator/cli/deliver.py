@@ -5,12 +5,9 @@ from typing import Annotated
 from typer import Exit, Option
 
 from oplog import counted, listed, ops
-from orchestrator.api.pi import Pi
 from orchestrator.cli import terminal
 from orchestrator.cli.completion import lane_names
 from orchestrator.cli.options import JsonOption, SessionOption
-from orchestrator.cli.progress import LineProgress
-from orchestrator.cli.running import interruptible
 from orchestrator.views import Result, diffstat, summary, with_program_name
 
 
@@ -20,6 +17,11 @@ def apply(
     session: SessionOption = None,
     json: JsonOption = False,
 ) -> None:
+    # Help and completion save 0.2 s without the engine.
+    from orchestrator.api.pi import Pi
+    from orchestrator.cli.progress import LineProgress
+    from orchestrator.cli.running import interruptible
+
     pi = Pi(observer=LineProgress(yes=False))
     record = pi.project.read(session)
     cut_off = record.state.applying
@@ -67,6 +69,10 @@ def undo(
     session: SessionOption = None,
     json: JsonOption = False,
 ) -> None:
+    from orchestrator.api.pi import Pi
+    from orchestrator.cli.progress import LineProgress
+    from orchestrator.cli.running import interruptible
+
     pi = Pi(observer=LineProgress(yes=False))
     undone = interruptible(lambda: pi.undo(lane, session))
     if json:

@@ -3,26 +3,31 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lanes.git import Repository
-from lanes.workspace import BackendInfo, describe, remove_unused_caches
 from oplog import UserError
 from orchestrator.config.providers import remarks
 from orchestrator.config.settings import load_settings
+
+if TYPE_CHECKING:
+    from lanes.workspace import BackendInfo
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     repository: str | None = None
     model: str | None = None
-    workspace: BackendInfo | None = None
+    workspace: "BackendInfo | None" = None
     stored_bytes: int = 0
     cache_bytes: int = 0
     problems: tuple[str, ...] = ()
 
 
 def diagnose(notify: Callable[[str], None]) -> Diagnosis:
-    from orchestrator.engine import require_model  # `pi fsck` and `pi gc` save 0.15 s without the engine.
+    # `pi fsck` saves 0.2 s without trio and the engine.
+    from lanes.workspace import describe, remove_unused_caches
+    from orchestrator.engine import require_model
 
     problems = remarks()
     try:

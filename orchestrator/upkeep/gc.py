@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from lanes.git.repository import PINS
-from lanes.workspace import remove_unused_caches
 from oplog import CorruptLog, ops
 from oplog.writer import utc_now
 from orchestrator.session import Project, SessionRecord
@@ -23,6 +22,8 @@ class Collected:
 
 
 def collect(project: Project, *, keep_days: float, unapplied: bool, dry_run: bool) -> Collected:
+    from lanes.workspace import remove_unused_caches  # `pi fsck` saves 0.1 s without trio.
+
     store, collected = project.store, Collected()
     with store.in_use(alone=True):
         records = list(project.read_all())
